@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from replan.activities.attempts.attempt import carry_out
 from replan.activities.attempts.bench import Bench
-from replan.activities.processes.control import Detached
+from replan.activities.processes.control import Detached, attending
 from replan.activities.processes.keeper import GRACE_SECONDS
 from replan.planner.run.lanes import LANE_SECONDS, SLOW_SECONDS
 from replan.planner.run.messages import REQUIRES, Attempt, Lane, Outcome, Report
@@ -54,6 +54,8 @@ class Runner:
             return Report(lane.id, [])  # A copy of a lane that has already come back.
         elif lane.stop:
             self.bench.control.cancel()
+        if lane.dismissed:
+            self.bench.control.dismiss(lane.attempts[0].node, lane.attempts[0].number)
         progress, finished, loop = _Progress(lane), asyncio.Event(), asyncio.get_running_loop()
 
         def work() -> None:
@@ -131,6 +133,7 @@ class Runner:
                     raise Detached
                 self._turn.wait(1)
             self._under_way.add(key)
+        attending.set(key)
         try:
             yield
         finally:

@@ -2,21 +2,27 @@
 
 import threading
 import time
+from contextvars import ContextVar
 
 POLL_SECONDS = 0.05
 
 
 class Cancelled(BaseException):
-    """The run was aborted: end what is running."""
+    """The run was aborted, or the attempt dismissed: end what is running."""
 
 
 class Detached(BaseException):
     """This worker is leaving: let commands run on, and write nothing. The next worker picks them up."""
 
 
+attending: ContextVar[tuple[str, int] | None] = ContextVar("attending", default=None)
+"""The node and number of the attempt that this thread works for."""
+
+
 class Control:
     def __init__(self) -> None:
-        self.cancelled = False
+        self._aborted = False
+        self._dismissed: set[tuple[str, int] | None] = set()
         self._leave_by: float | None = None
         self._changed = threading.Event()
 
@@ -24,13 +30,21 @@ class Control:
     def leaving(self) -> bool:
         return self._leave_by is not None
 
+    @property
+    def cancelled(self) -> bool:
+        return self._aborted or attending.get() in self._dismissed
+
     def cancel(self) -> None:
-        self.cancelled = True
+        self._aborted = True
         self._changed.set()
+
+    def dismiss(self, node: str, number: int) -> None:
+        """Cancel one attempt, whether or not it has started."""
+        self._dismissed.add((node, number))
 
     def resume(self) -> None:
         """Everything has stopped, and what comes now reverses some of it."""
-        self.cancelled = False
+        self._aborted = False
         if not self.leaving:
             self._changed.clear()
 
@@ -46,5 +60,8 @@ class Control:
             raise Detached
 
     def sleep(self, seconds: float) -> None:
-        self._changed.wait(seconds)
+        ends = time.monotonic() + seconds
         self.check()
+        while (left := ends - time.monotonic()) > 0:
+            self._changed.wait(min(left, POLL_SECONDS))
+            self.check()

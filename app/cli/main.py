@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from replan.cli import console, doctor, driving, keeping, planning, reading
+from replan.cli import console, doctor, driving, keeping, operating, planning, reading, selecting
 from replan.planner.errors import BadInput, EngineError
 
 BAD_INPUT, ENGINE_FAILED = 2, 70
@@ -24,6 +24,8 @@ for command in (
     *(driving.run, driving.resume, driving.resolve, driving.cancel, planning.plan, planning.check, planning.schema),
     *(reading.runs, reading.status, reading.history, reading.logs, reading.inbox, planning.graph),
     *(keeping.dossier, keeping.fork, keeping.gc),
+    *selecting.COMMANDS,
+    *operating.COMMANDS,
     console.console,
     doctor.doctor,
 ):

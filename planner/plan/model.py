@@ -39,6 +39,8 @@ class Node(Action):
     """Checks that tell whether an attempt that died had its effect."""
     approve: bool = False
     """Wait for a person before the action starts."""
+    queue: Annotated[str, Field(pattern=r"^\w[\w.-]{0,63}$")] | None = None
+    """Run it only on a worker that serves this queue, as `replan worker --queue NAME` does."""
     fallbacks: Many[Action] = ()
     """Other actions for the same contract, tried in order."""
     alternatives: Many["Bridge"] = ()

@@ -82,7 +82,7 @@ def _fill(board: Board, id: str, free: int) -> list[Attempt]:
             id, siblings = waiting, siblings - 1
         else:
             break
-        if _goes_alone(board, id):
+        if not _may_share(board, id, last):
             break
         attempts.append(_take(board, id))
     return attempts
@@ -99,7 +99,7 @@ def _may_ride(board: Board, attempt: Attempt) -> str | None:
     if not calm or not spare or attempt.step == "expand" or _goes_alone(board, attempt.node):
         return None
     follower = _follower(board, attempt.node)
-    return None if follower is None or _goes_alone(board, follower) else follower
+    return follower if follower and _may_share(board, follower, attempt.node) else None
 
 
 def _follower(board: Board, id: str) -> str | None:
@@ -128,6 +128,10 @@ def _take(board: Board, id: str) -> Attempt:
         unused.add("pre")
     spec = spec.without(unused)
     return Attempt(id, node.number, node.step, spec, begun=node.state == "executing", guard=guard(board, id))
+
+
+def _may_share(board: Board, id: str, other: str) -> bool:
+    return board.spec(id).queue == board.spec(other).queue and not _goes_alone(board, id)
 
 
 def _goes_alone(board: Board, id: str) -> bool:

@@ -172,6 +172,8 @@ class Lane:
     """The others need the first attempt, so the lane stays with it however long it takes."""
     stop: bool = False
     """The run is ending: start nothing, end what runs, and report what had finished."""
+    dismissed: bool = False
+    """Its one errand is no longer wanted: end it, and report what it had cost."""
     cleanup: bool = False
     """The run has stopped, and this reverses some of its work."""
 
