@@ -1,10 +1,12 @@
-"""Which files a command runs as code, and which it compares against, going by its words."""
+"""Which files a command runs as code, compares against or just names, going by its words."""
 
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
+
+from replan.planner.plan import checks
 
 _INTERPRETER = re.compile(r"(ba|da|z|k)?sh|python[\d.]*|pypy\d*|node|deno|bun|tsx|ruby|perl|php|Rscript|lua|source|\.")
 _WRAPPERS = {"env", "time", "timeout", "exec", "nice", "command", "xargs", "uv", "poetry", "npx", "run"}
@@ -36,6 +38,42 @@ def named_files(command: str | Sequence[str], cwd: str) -> Iterator[tuple[str, b
         found = [(path, True) for path in _code(words[0], program, arguments, operands)]
         found += [(path, False) for path in operands if _COMPARERS.fullmatch(program)]
         yield from ((posixpath.normpath(posixpath.join(cwd, path)), is_code) for path, is_code in found)
+
+
+def mentioned(check: checks.BaseCheck) -> list[str]:
+    """Every word of a check that could be a path from the workspace's root. Most are not, and "." is left out."""
+    words: Iterable[str] = ()
+    match check:
+        case checks.FileCheck():
+            words = [check.file]
+        case checks.CommandCheck():
+            words = _words(check.cmd, "")
+        case checks.CallCheck(call=str(function)):
+            module = function.partition(":")[0]
+            words = [module] if module.endswith(".py") else _module_paths(module)
+    return [path for path in dict.fromkeys(map(posixpath.normpath, words)) if path != "."]
+
+
+def _words(command: str | Sequence[str], cwd: str) -> Iterator[str]:
+    for words in _simple_commands(command):
+        if words[:1] == ["cd"]:
+            cwd = posixpath.join(cwd, *words[1:2])
+            continue
+        for before, word in pairwise(["", *words]):
+            if re.fullmatch(r"-[a-z]*c", before) and any(each.endswith("sh") for each in words[: words.index(before)]):
+                yield from _words(word, cwd)
+                continue
+            path = re.sub(r"^(-[\w-]*|\w+)=", "", word).partition("::")[0]
+            is_module = before == "-m" or ("unittest" in words and re.fullmatch(r"\w+(\.\w+)*", path))
+            if path and not path.startswith("-"):
+                yield from (posixpath.join(cwd, each) for each in (path, *(_module_paths(path) if is_module else ())))
+        yield from (path for path, _ in named_files(words, cwd))
+
+
+def _module_paths(module: str) -> list[str]:
+    """The last names in `a.b.C.d` may be a class and a method."""
+    files = [f"{path}.py" for path in accumulate(module.split("."), posixpath.join)]
+    return [*files, module.replace(".", "/")]
 
 
 def _code(word: str, program: str, arguments: list[str], operands: list[str]) -> Iterator[str]:
