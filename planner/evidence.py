@@ -49,5 +49,7 @@ class Evidence:
     changes: str | None = None
     """What a proposer's action changed in the workspace, as a diff."""
     changed_code: bool = False
+    brief: str | None = None
+    """What the work was asked for with: JSON, or the digest of a blob of it."""
     skipped: bool = False
     """`when` was false, so the action did not run."""

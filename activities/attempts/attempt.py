@@ -18,6 +18,7 @@ from replan.activities.attempts.checks import evaluate
 from replan.activities.attempts.record import EVIDENCE, OUTCOME, Record
 from replan.activities.attempts.scope import Scope
 from replan.activities.processes.control import Cancelled
+from replan.activities.selection.sealing import evaluate_sealed
 from replan.planner import limits
 from replan.planner.errors import BadInput
 from replan.planner.evidence import Evidence, Fact
@@ -54,8 +55,10 @@ class _Work:
             return self._step()
         from replan.activities.attempts.box import open_box
 
-        if isinstance(box := open_box(self.bench, scope.attempt.node, guard), str):
-            return self.record.finish("unboxed", [Fact("the sandbox", "one that can start", box)])
+        if isinstance(box := open_box(self.bench, scope.attempt.node, guard, scope.attempt.sealing), str):
+            # Approval could not help a search: only a sandbox keeps its candidates apart.
+            result: Result = "unknown" if self.spec.generate else "unboxed"
+            return self.record.finish(result, [Fact("the sandbox", "one that can start", box)])
         scope.sandbox = box
         outcome = self._step()
         if outcome.result != "unknown" and not outcome.changes:  # A commit's backups stay until `gc`.
@@ -69,7 +72,7 @@ class _Work:
             began = self.record.begin()
             if receipt.stage == "acted":
                 scope.output = self.bench.decode(receipt.output)
-                return self._judge()
+                return self._commit() if scope.attempt.delivery else self._judge()
             if recovered := PERFORMERS[self.spec.kinds[0]](scope).recover(began):
                 return self._after(recovered)
             scope.evidence, receipt.began = Evidence(), None
@@ -89,10 +92,28 @@ class _Work:
         began = self.record.begin()
         if not self.spec.kinds:
             return self._judge()
+        if self.spec.generate:
+            return self._open(began)
         performer = PERFORMERS[self.spec.kinds[0]](self.scope)
         performer.prepare()
         self.record.save()
         return self._after(performer.perform(began))
+
+    def _open(self, began: float) -> Outcome:
+        from replan.activities.selection.briefing import brief_for
+
+        try:
+            self.scope.evidence.brief = brief_for(self.scope, began).stored(self.bench)
+        except (BadInput, OSError) as error:
+            return self._end("unmet", [Fact("generate", "a context that can be shown", str(error))])
+        return self._end("opened")
+
+    def _deliver(self) -> Outcome:
+        from replan.activities.selection.delivery import take_in
+
+        assert self.scope.attempt.delivery
+        facts = take_in(self.scope.attempt.delivery, self.record)
+        return self._end("failed", facts) if facts else self._commit()
 
     def _after(self, result: Acted | Died) -> Outcome:
         box = self.scope.box
@@ -106,13 +127,14 @@ class _Work:
             self.scope.evidence.notes.append("the attempt died, and `happened` shows that it had its effect")
         elif facts := self.record.keep(result.output) + result.facts or (box.violations() if box else []):
             return self._end("failed", facts)
-        if self.spec.post:
+        if self.spec.post or self.spec.sealed:
             self._acted()
         return self._judge()
 
     def _may_run_again(self) -> bool:
         box = self.scope.box
-        return self.spec.effect == "idempotent" or bool(box and self.spec.run and not box.guard.settings.network)
+        harmless = self.spec.generate or (box and self.spec.run and not box.guard.settings.network)
+        return self.spec.effect == "idempotent" or bool(harmless)
 
     def _acted(self) -> None:
         self.receipt.stage = "acted"
@@ -122,11 +144,16 @@ class _Work:
         box = self.scope.box
         if not (box and box.is_committing()):
             post = evaluate(self.scope, "post", self.spec.post)
+            if post.verdict == "pass" and self.spec.sealed:
+                post = evaluate_sealed(self.scope)
             if box and box.guard.rehearsal:  # If a check cannot tell in here, it is asked again outside.
                 return self._end("failed" if post.verdict == "fail" else "rehearsed", post.facts)
             if post.verdict != "pass":
                 return self._end("failed" if post.verdict == "fail" else "unknown", post.facts)
-        if box:
+        return self._commit()
+
+    def _commit(self) -> Outcome:
+        if box := self.scope.sandbox if self.spec.generate else self.scope.box:
             if not box.is_committing():
                 box.note_changes(self.scope.evidence)
                 self._acted()
@@ -142,21 +169,21 @@ class _Work:
             self.receipt.output = earlier.output if earlier else None
         return self.record.finish(result, facts)
 
-    def _carry_over(self, *, without: str) -> None:
+    def _carry_over(self, *without: str) -> None:
         """Start from the output and evidence of the attempt before."""
         if last := self.record.earlier():
             self.scope.evidence = EVIDENCE.validate_json(last.evidence)
-            self.scope.evidence.checks = [check for check in self.scope.evidence.checks if check.stage != without]
+            self.scope.evidence.checks = [check for check in self.scope.evidence.checks if check.stage not in without]
             self.receipt.output, self.scope.output = last.output, self.bench.decode(last.output)
 
     def _recheck(self) -> Outcome:
         """Judge the last attempt's work again, without doing it again."""
-        self._carry_over(without="post")
+        self._carry_over("post", "sealed")
         self.record.begin()
         return self._judge()
 
     def _undo(self) -> Outcome:
-        self._carry_over(without="")
+        self._carry_over()
         return self._act()
 
     def _expand(self) -> Outcome:

@@ -22,11 +22,12 @@ from replan.activities.processes.invoke import Call, Return
 from replan.activities.sandbox import commit
 from replan.activities.sandbox.bubblewrap import Bubblewrap, Unavailable, probe
 from replan.activities.sandbox.overlay import Change, Overlay, Policy, base_environment
+from replan.activities.selection.sealing import sealed_paths
 from replan.planner import limits
 from replan.planner.errors import BadInput
 from replan.planner.evidence import Evidence, Fact
 from replan.planner.plan.expressions import Expr, template
-from replan.planner.run.messages import Guard
+from replan.planner.run.messages import Guard, Sealing
 
 _DIFF_CHARS = 4000
 _CODE = re.compile(
@@ -45,7 +46,7 @@ def _is_code(change: Change) -> bool:
 
 
 def overlay_of(bench: Bench, bubblewrap: Bubblewrap, node: str, layer: int, policy: Policy) -> Overlay:
-    policy = replace(policy, hidden=(bench.ledger.home.path,))
+    policy = replace(policy, hidden=(*policy.hidden, bench.ledger.home.path))
     return Overlay(bubblewrap, bench.workspace, bench.folder.attempt(node, layer) / "sandbox", policy)
 
 
@@ -62,25 +63,32 @@ def _trouble(bubblewrap: Bubblewrap, workspace: Path, home: Path, folder: Path) 
         overlay.discard()
 
 
-def open_box(bench: Bench, node: str, guard: Guard) -> "Box | str":
+def open_box(bench: Bench, node: str, guard: Guard, sealing: Sealing | None) -> "Box | str":
     """The box, or why there can be none."""
     found = probe(bench.ledger.home)
     if isinstance(found, Unavailable):
         return found.why
-    return _trouble(found, bench.workspace, bench.ledger.home.path, bench.folder.path) or Box(bench, found, node, guard)
+    trouble = _trouble(found, bench.workspace, bench.ledger.home.path, bench.folder.path)
+    return trouble or Box(bench, found, node, guard, sealed_paths(bench, sealing))
 
 
 class Box:
-    def __init__(self, bench: Bench, bubblewrap: Bubblewrap, node: str, guard: Guard) -> None:
+    def __init__(self, bench: Bench, bubblewrap: Bubblewrap, node: str, guard: Guard, sealed: list[Path]) -> None:
         self.guard = guard
+        self.sealed = sealed
+        """No action can read these."""
+        self.hides_from_checks = False
+        """Nor can a check, where its facts go back to whoever wrote the code that it runs."""
         self.environment = base_environment(bench.environment, guard.settings.env)
         self._bench, self._bubblewrap, self._node = bench, bubblewrap, node
         self._overlay = self._view()
 
-    def _view(self, *read: Path) -> Overlay:
+    def _view(self, *read: Path, hides: bool = False) -> Overlay:
         settings = self.guard.settings
         read += tuple(self._bench.workspace / os.path.expanduser(path) for path in settings.read)
-        policy = Policy(settings.network, read, memory_bytes=settings.memory_mb * limits.MB)
+        policy = Policy(
+            settings.network, read, tuple(self.sealed) if hides else (), memory_bytes=settings.memory_mb * limits.MB
+        )
         return overlay_of(self._bench, self._bubblewrap, self._node, self.guard.layer, policy)
 
     @cached_property
@@ -96,7 +104,8 @@ class Box:
         self, folder: Path, argv: list[str], cwd: Path, env: dict[str, str], deadline: float | None, *, is_check: bool
     ) -> Exit | None:
         """What a check writes is seen by later checks, and never committed."""
-        wrapped = self._overlay.wrap(argv, cwd, env, scratch=is_check)
+        hides = bool(self.sealed) and (self.hides_from_checks or not is_check)
+        wrapped = (self._view(hides=True) if hides else self._overlay).wrap(argv, cwd, env, scratch=is_check)
         return self._run(folder, wrapped, env, deadline, outlives=not is_check)
 
     def _run(
@@ -131,7 +140,9 @@ class Box:
         modules = [Path(folder) for folder in (*folders, *sys.path) if Path(folder, "x") != Path.home() / "x"]
         needed = [folder for folder in modules if folder.is_absolute() and self._holds(folder, call.function)]
         env = self.environment | dict(setting.env)
-        argv = self._view(*own, *needed).wrap(python(host.__name__), setting.cwd, env, scratch=True)
+        argv = self._view(*own, *needed, hides=self.hides_from_checks).wrap(
+            python(host.__name__), setting.cwd, env, scratch=True
+        )
         ended = self._run(setting.logs, fed(request, argv), env, setting.deadline)
         request.unlink()
         with suppress(OSError, ValueError):
@@ -143,6 +154,9 @@ class Box:
     def _holds(folder: Path, function: str) -> bool:
         top = function.partition(":")[0].replace("/", ".").partition(".")[0]
         return (folder / top).is_dir() or (folder / f"{top}.py").is_file()
+
+    def put(self, files: dict[str, str]) -> None:
+        self._overlay.put(files)
 
     def violations(self) -> list[Fact]:
         """What the action did that it may not."""

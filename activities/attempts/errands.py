@@ -1,4 +1,4 @@
-"""Carrying out the errands: a proposer's sample, taking back a bridge, and a notice."""
+"""Carrying out the errands: a proposer's sample, a candidate's checks, taking back a bridge, and a notice."""
 
 import time
 from functools import singledispatch
@@ -7,7 +7,7 @@ from replan.activities.attempts.record import Record
 from replan.activities.processes.background import on_a_daemon_thread, result
 from replan.planner.evidence import Fact
 from replan.planner.plan.expressions import ExpressionError, render_text
-from replan.planner.run.messages import Draw, Notice, Outcome, TakeBack
+from replan.planner.run.messages import Draw, Notice, Outcome, TakeBack, Vet
 
 _NOTICE_PAUSES = (1.0, 2.0)
 
@@ -22,6 +22,13 @@ def _draw(draw: Draw, record: Record) -> Outcome:
     from replan.activities.attempts.drawing import Drawing
 
     return Drawing(draw, record).go()
+
+
+@run.register
+def _vet(errand: Vet, record: Record) -> Outcome:
+    from replan.activities.selection.vetting import vet
+
+    return vet(errand, record)
 
 
 @run.register

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from replan.activities.attempts.bench import NO_OUTPUT, WHY_NO_OUTPUT, Bench
-from replan.activities.processes.calls import Setting
+from replan.activities.processes.calls import Setting, is_importable
 from replan.activities.processes.commands import Exit, shell
-from replan.activities.processes.invoke import Call, CallContext
+from replan.activities.processes.invoke import Call, CallContext, Return
 from replan.planner.evidence import Evidence
 from replan.planner.plan import expressions
 from replan.planner.plan.expressions import ExpressionError
@@ -34,6 +34,8 @@ class Scope:
     checking: bool = False
     stage: str = ""
     """Which list of checks is being judged."""
+    rehearsed: dict[str, Any] = field(default_factory=dict)
+    """The outputs of earlier steps of a rehearsal, which the ledger does not have."""
 
     def __post_init__(self) -> None:
         self.folder = self.bench.folder.attempt(self.attempt.node, self.attempt.number)
@@ -51,6 +53,8 @@ class Scope:
             case ("output",):
                 if (value := self.output) is NO_OUTPUT:
                     raise OutputLost(f"there is no output to check: {WHY_NO_OUTPUT}")
+            case ("nodes", str(id)) if id in self.rehearsed:
+                value = {"output": self.rehearsed[id]}
             case ("secrets",) if self.box:
                 return {k: v for k, v in self.bench.secrets.values.items() if k in self.box.guard.settings.env}
             case _:
@@ -112,3 +116,17 @@ class Scope:
 
     def setting(self, cwd: Path, timeout: float | None, logs: Path) -> Setting:
         return Setting(cwd, self.added_env(), timeout and time.time() + timeout, logs)
+
+    def check_folder(self) -> Path:
+        """A new folder for a check's logs, named so that they sort in the order they ran."""
+        return self.folder / f"check-{time.time_ns()}"
+
+    def ask(self, function: Any, arguments: dict[str, Any] | None, timeout: float | None) -> Return | None:
+        """Call a function that judges the work. It is offered `output` and `item`. None if its process died."""
+        offered = {} if self.output is NO_OUTPUT else {"output": self.lookup(("output",))}
+        if split_id(self.attempt.node)[1] is not None:
+            offered["item"] = self.lookup(("item",))
+        call = self.call(function, arguments, **offered)
+        setting = self.setting(self.bench.workspace, self.limit(timeout), self.check_folder())
+        runner = self.box if self.box and is_importable(call.function) else self.bench.calls
+        return runner.call(call, setting)

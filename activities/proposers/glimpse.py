@@ -3,7 +3,7 @@
 import os
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -13,23 +13,19 @@ _MOST_SEEN, _MOST_NAMES, _NAME_CHARS, _MOST_HEADS, _HEAD_CHARS = 3000, 24, 360, 
 _MOST_ABSENT = 2
 _IN_A_FOLDER = re.compile(r"""(?<=[\s"'>=])((?:\w[\w.-]{0,39}/){1,6})(?:[\w-]+(?:\.\w+)*)?(?=[\s"'\\;)])""")
 _NOISE = {"__pycache__", "node_modules", "venv", "site-packages"}
-_PRIVATE = ("secret", "credential", "password", "token", ".pem", ".key", ".env", "id_rsa", "id_ed25519")
+_PRIVATE = re.compile(r"(?i)secret|credential|password|token(?!i[sz])|\.pem|\.key|\.env|id_rsa|id_ed25519")
 
 
-def glimpse(workspace: Path, node: str, hidden: Path) -> dict[str, Any]:
+def glimpse(workspace: Path, node: str, hidden: Sequence[Path]) -> dict[str, Any]:
     """Some file names, and of what the node mentions: the start of a file or two, and folders that are absent."""
-    names = list(islice(_names(workspace, hidden), _MOST_SEEN))
+    names = list(islice(names_in(workspace, hidden), _MOST_SEEN))
     stems = {name: Path(name).name.partition(".")[0] for name in names}
     names.sort(key=lambda name: (name not in node, len(stems[name]) < 3 or stems[name] not in node))
     shown: list[str] = []
     for name in names[:_MOST_NAMES]:
         if sum(map(len, [*shown, name])) <= _NAME_CHARS:
             shown.append(name)
-    heads = (
-        (name, _head(workspace / name))
-        for name in shown
-        if name in node and not any(w in name.lower() for w in _PRIVATE)
-    )
+    heads = ((name, _head(workspace / name)) for name in shown if name in node and not is_private(name))
     starts = dict(islice(((name, head) for name, head in heads if head), _MOST_HEADS))
     extras = {"starts": starts, "absent": _absent(workspace, node)}
     return {"files": shown + ["..."] * (len(shown) < len(names))} | {key: it for key, it in extras.items() if it}
@@ -43,7 +39,11 @@ def _absent(workspace: Path, node: str) -> list[str]:
     return list(islice((name for name in folders if not os.path.lexists(workspace / name)), _MOST_ABSENT))
 
 
-def _names(workspace: Path, hidden: Path) -> Iterator[str]:
+def is_private(name: str) -> bool:
+    return bool(_PRIVATE.search(name)) or not _NOISE.isdisjoint(name.split("/"))
+
+
+def names_in(workspace: Path, hidden: Sequence[Path]) -> Iterator[str]:
     """Shallow ones first. A folder's name ends in a slash."""
     folders = deque([""])
     while folders:
@@ -52,9 +52,11 @@ def _names(workspace: Path, hidden: Path) -> Iterator[str]:
             for entry in sorted(islice(entries, _MOST_SEEN), key=lambda entry: entry.name):
                 if entry.name.startswith(".") or entry.name in _NOISE or not entry.name.isprintable():
                     continue
+                if Path(entry.path).resolve() in hidden:
+                    continue
                 if not entry.is_dir(follow_symlinks=False):
                     yield folder + entry.name
-                elif Path(entry.path) != hidden.resolve():
+                else:
                     folders.append(f"{folder}{entry.name}/")
                     yield folders[-1]
 

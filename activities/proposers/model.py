@@ -24,7 +24,6 @@ from replan.activities.proposers import prompt, schemas
 from replan.activities.proposers.base import Outage, Reply, Request, Usage, count, read, timed_out
 from replan.planner.errors import BadInput
 
-_LATER_TEMPERATURE = 0.8
 _FRAMING_TOKENS = 64
 """What a chat template adds around the messages."""
 _HOSTED_FRAMING_TOKENS = 600
@@ -96,11 +95,9 @@ class ModelProposer:
 
     async def _ask(self, request: Request, max_tokens: int, timeout: float) -> ModelResponse:
         request = schemas.wrapped(request)
-        shown, sample = prompt.render(request), request.get("sample", 0)
-        settings = ModelSettings(
+        shown = prompt.render(request)
+        settings: ModelSettings = request.get("settings", {}) | ModelSettings(
             max_tokens=max_tokens,
-            temperature=_LATER_TEMPERATURE if sample else 0,
-            seed=sample,
             max_retries=0,
             timeout=timeout + 1,  # Only so that the SDK's own limit does not come before ours.
         )

@@ -69,6 +69,18 @@ class Overlay:
             *("--chdir", str(self.workspace / cwd), "--", *argv),
         ]
 
+    def put(self, files: Mapping[str, str]) -> None:
+        """Begin anew, as if an action had written these files. No link may lie on their paths."""
+        self.discard()
+        self.folder.mkdir(mode=0o700, parents=True)
+        save(self._listing, json.dumps(self.listing()))
+        for name, text in files.items():
+            (self.layer / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.layer / name).write_bytes(text.encode(errors="replace"))
+        for path in {part for name in files for part in (Path(name), *Path(name).parents)}:
+            if old := lstat(self.workspace / path):
+                (self.layer / path).chmod(old.st_mode)
+
     def trouble(self) -> str | None:
         """Why no command can run in this view, if none can. One cause is a mount point inside the workspace."""
         env = base_environment({})

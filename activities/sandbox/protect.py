@@ -34,6 +34,10 @@ DEFAULT_PROTECTED = (
 )
 
 
+def is_test(path: str) -> bool:
+    return _Patterns(_TESTS.split()).match(path) and not _Patterns(_RUNNERS.split()).match(path)
+
+
 def violations(
     changes: Sequence[Change], protected: Sequence[str], writes: Sequence[str], always: Sequence[str]
 ) -> list[Fact]:

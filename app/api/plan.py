@@ -51,12 +51,16 @@ class NodeOptions(TypedDict, total=False):
     needs: Sequence[str | Function]
     pre: Checks
     post: Checks
+    sealed: Checks
+    score: str | Mapping[str, Any] | Function
+    judges: Mapping[str, Any]
     when: str
     for_each: str | Function | Sequence[Any]
     retries: int
     effect: Effect
     happened: Checks
     approve: bool
+    queue: str
     fallbacks: Sequence[Action | Mapping[str, Any] | Function]
     alternatives: Bridges
     env: Mapping[str, str]
@@ -73,6 +77,7 @@ class StepOptions(NodeOptions, total=False):
     call: str | Function
     http: str | Mapping[str, Any]
     tool: str
+    generate: str | Mapping[str, Any]
     exit: Sequence[int]
     output: str
 

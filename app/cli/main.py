@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
+_COMMANDS: tuple[Callable[..., None], ...] = (
     *(driving.run, driving.resume, driving.resolve, driving.cancel, planning.plan, planning.check, planning.schema),
     *(reading.runs, reading.status, reading.history, reading.logs, reading.inbox, planning.graph),
     *(keeping.dossier, keeping.fork, keeping.gc),
@@ -28,7 +29,8 @@ for command in (
     *operating.COMMANDS,
     console.console,
     doctor.doctor,
-):
+)
+for command in _COMMANDS:
     app.command()(command)
 
 

@@ -19,7 +19,7 @@ from replan.client.proposers import ProposerChoice
 from replan.planner.evidence import Fact
 from replan.planner.plan.model import Plan
 from replan.planner.run.machine import Machine
-from replan.planner.run.messages import Draw, Lane
+from replan.planner.run.messages import Lane
 from replan.planner.run.state import RunState
 
 
@@ -35,13 +35,13 @@ async def draft(plan: Plan, workspace: Path, choice: ProposerChoice, file: Path 
     with tempfile.TemporaryDirectory(prefix="replan-") as folder, Ledger(Home(Path(folder)), local=True) as ledger:
         created = create(ledger, plan, None, workspace, file and file.parent, file=file, choice=choice)
         stored = Plan.model_validate_json(ledger.get(created.run.id, created.run.plan))
-        machine = Machine(state := RunState(stored.without({"requires", "notify"}), proposer=True))
+        machine = Machine(state := RunState(stored.without({"requires", "notify"}), proposer=True, selects=True))
         with lock(ledger.home.run(created.run.key).driver_lock) as held:
             bench = Bench(ledger, created.run, held, created.functions, lambda _: ("", "", ""))
             try:
                 runner, commands = Runner(bench), machine.start(time.time())
-                while draws := [c for c in commands if isinstance(c, Lane) and isinstance(c.attempts[0].errand, Draw)]:
-                    commands = machine.handle(await runner.run(draws[0]), time.time())
+                while errands := [c for c in commands if isinstance(c, Lane) and c.attempts[0].errand]:
+                    commands = machine.handle(await runner.run(errands[0]), time.time())
             finally:
                 bench.control.cancel()
                 await asyncio.to_thread(bench.close)

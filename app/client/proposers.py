@@ -7,6 +7,7 @@ from typing import Any
 from replan.activities.processes.control import Control
 from replan.planner.errors import BadInput
 from replan.planner.plan.model import Plan
+from replan.planner.plan.selection import Voice
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,9 @@ class ProposerChoice:
             raise BadInput("give --model or --proposer, not both")
         if self.base_url and not self.model:
             raise BadInput("--base-url needs --model")
+        self._check_selection(plan)
         if self.model:
-            from replan.activities.proposers.model import ModelProposer
-
-            (model := ModelProposer(self.model, self.base_url, Control())).check()
-            if plan.budget.usd is not None and model.price(1, 1) is None:
-                raise BadInput(f"the price of {self.model} is not known, so budget.usd cannot hold; use budget.tokens")
+            _check_model(self.model, self.base_url, plan)
             return {"model": self.model, "base_url": self.base_url}
         if isinstance(self.proposer, str):
             if not self.proposer.strip():
@@ -45,3 +43,29 @@ class ProposerChoice:
         if not plan.nodes:
             raise BadInput("a plan with no nodes needs --model or --proposer to write them")
         return None
+
+    def _check_selection(self, plan: Plan) -> None:
+        voices: set[Voice] = set()
+        for id, node in plan.nodes.items():
+            judges = node.judges.models if node.judges else ()
+            voices.update(judges)
+            for how in (each.generate for each in (node, *node.fallbacks) if each.generate):
+                voices.update(how.models)
+                if not how.models and not self.model and self.proposer is None:
+                    raise BadInput(f"node '{id}' is a `generate`, which needs --model or --proposer")
+                own = (self.model, self.base_url, None if self.object else self.proposer)
+                if not how.models and own in [(each.model, each.base_url, each.command) for each in judges]:
+                    raise BadInput(
+                        f"{self.model or self.proposer} writes the candidates of '{id}', so it cannot judge them"
+                    )
+        for voice in voices:
+            if voice.model:
+                _check_model(voice.model, voice.base_url, plan)
+
+
+def _check_model(name: str, base_url: str | None, plan: Plan) -> None:
+    from replan.activities.proposers.model import ModelProposer
+
+    (model := ModelProposer(name, base_url, Control())).check()
+    if plan.budget.usd is not None and model.price(1, 1) is None:
+        raise BadInput(f"the price of {name} is not known, so budget.usd cannot hold; use budget.tokens")

@@ -49,12 +49,30 @@ class Escalation:
 
 
 @dataclass(slots=True)
+class Cost:
+    calls: int = 0
+    tokens: int = 0
+    usd: float = 0.0
+    seconds: float = 0.0
+
+    def add(self, seconds: float, tokens: int = 0, usd: float = 0.0) -> None:
+        self.calls, self.tokens, self.usd = self.calls + 1, self.tokens + tokens, self.usd + usd
+        self.seconds = round(self.seconds + seconds, 3)
+
+
+@dataclass(slots=True)
 class Spent:
     repairs: int = 0
     replans: int = 0
     churn: float = 0.0
     tokens: int = 0
     usd: float = 0.0
+    generation: Cost = field(default_factory=Cost)
+    """Proposers' samples."""
+    verification: Cost = field(default_factory=Cost)
+    """Candidates' checks, rehearsals and judges."""
+    tools: Cost = field(default_factory=Cost)
+    """`tool` actions."""
 
 
 @dataclass(slots=True)

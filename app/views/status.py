@@ -37,6 +37,8 @@ class RunView(Outline):
     def apply(self, entry: Entry) -> None:
         super().apply(entry)
         data, id = entry.data, entry.node or ""
+        if "tool_seconds" in data:
+            self.spent.tools.add(data["tool_seconds"])
         match entry.kind:
             case kind if kind in STATES:
                 self._move(self.nodes[id], kind, entry)
@@ -54,6 +56,10 @@ class RunView(Outline):
             case "sample":
                 self.spent.tokens += data["tokens"]
                 self.spent.usd += data["usd"]
+                cost = self.spent.verification if data["request"] == "judge" else self.spent.generation
+                cost.add(data.get("seconds", 0.0), data["tokens"], data["usd"])
+            case "vetted":
+                self.spent.verification.add(data["seconds"])
             case "undo":
                 self.nodes[id].undone = data["undone"]
             case "replan":
@@ -79,7 +85,7 @@ class RunView(Outline):
     def _move(self, node: NodeStatus, state: State, entry: Entry) -> None:
         node.state, data = state, entry.data
         if state == "executing":
-            node.attempts += data["step"] != "recheck"
+            node.attempts += data["step"] not in ("recheck", "deliver")
             node.origin = data["origin"]
         elif state == "failed":
             node.facts = facts_of(entry)

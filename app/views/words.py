@@ -21,6 +21,13 @@ _RESULTS = {
     "rehearsed": "passed in the sandbox, on the proposer's code",
     "unboxed": "was held back, since no sandbox can start",
 }
+_FATES = {
+    "passed": "passed",
+    "failed": "failed at {level}",
+    "unknown": "could not be judged at {level}",
+    "duplicate": "is the same as candidate {same_as}",
+    "unchecked": "was left unchecked",
+}
 
 
 def printable(text: str) -> str:
@@ -79,7 +86,19 @@ def sentence(entry: Entry) -> str:
         case "sample":
             said = f"no reply: {data['flaw']}" if "flaw" in data else as_text(data["reply"])
             cost = f" ({data['tokens']:,} tokens)" if data["tokens"] else ""
-            return f"sample for a {data['request']}{cost}: {said[:300]}{'...' * (len(said) > 300)}"
+            what = {"generate": "candidate", "judge": "a judge on candidate"}.get(data["request"])
+            what = f"{what} {data['candidate']}" if what else f"sample for a {data['request']}"
+            return f"{what}{cost}: {said[:300]}{'...' * (len(said) > 300)}"
+        case "search":
+            return f"searches by {data['strategy']}"
+        case "vetted":
+            return f"candidate {data['candidate']} was checked in {data['seconds']:g} s"
+        case "candidate":
+            marks = "".join(f", {key} {data[key]:g}" for key in ("score", "rating") if key in data)
+            return f"candidate {data['candidate']} {_FATES[data['fate']].format_map(data)}{marks}"
+        case "chosen":
+            what = "no candidate" if data["candidate"] is None else f"candidate {data['candidate']}"
+            return f"{what} is chosen; the search stopped at: {data['why']}"
         case "kept":
             return "the proposer's bridge is kept"
         case "bridge" if data.get("taken_back"):

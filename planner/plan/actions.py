@@ -3,9 +3,10 @@
 import json
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, StringConstraints
+from pydantic import Field, StringConstraints
 
 from replan.planner.plan.checks import Status
+from replan.planner.plan.selection import Generate, short_for
 from replan.planner.plan.values import CommandLine, Data, Duration, Function, Many, Model, Text, Variable
 
 KINDS: dict[str, tuple[str, ...]] = {
@@ -13,6 +14,7 @@ KINDS: dict[str, tuple[str, ...]] = {
     "call": ("with_",),
     "http": ("output",),
     "tool": ("with_",),
+    "generate": (),
 }
 """Each kind of action, with the keys that only make sense beside it."""
 
@@ -35,24 +37,18 @@ class Request(Model):
 
 
 class Action(Model):
-    """What a node does: exactly one of `run`, `call`, `http` and `tool`."""
+    """What a node does: exactly one of `run`, `call`, `http`, `tool` and `generate`."""
 
     run: CommandLine | None = None
     """An argument list, or a shell string for bash with -e and pipefail."""
     call: Function | None = None
     """A Python function, as module:function."""
-    http: (
-        Annotated[
-            Request,
-            BeforeValidator(
-                lambda value: {"url": value} if isinstance(value, str) else value, json_schema_input_type=Request | str
-            ),
-        ]
-        | None
-    ) = None
+    http: Annotated[Request, short_for("url", Request)] | None = None
     """A URL to GET, or a whole request."""
     tool: Text | None = None
     """One of the plan's `tools`: NAME for a function, or SERVER.TOOL."""
+    generate: Annotated[Generate, short_for("prompt", Generate)] | None = None
+    """A model writes files or an answer."""
     exit: Many[int] = (0,)
     """The exit codes of `run` that mean success."""
     output: Literal["text", "json"] | None = None
@@ -88,5 +84,5 @@ class Action(Model):
 
 def describe(action: dict[str, Any]) -> str:
     """A written action in one line, such as `run: make test`."""
-    parts = ((kind, action[kind]) for kind in KINDS if action.get(kind))
+    parts = ((kind, action[kind]) for kind in KINDS if action.get(kind) is not None)
     return ", ".join(f"{kind}: {what if isinstance(what, str) else json.dumps(what)}" for kind, what in parts)

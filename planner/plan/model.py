@@ -8,6 +8,7 @@ from pydantic.json_schema import SkipJsonSchema
 from replan.planner import limits
 from replan.planner.plan.actions import Action
 from replan.planner.plan.checks import Check
+from replan.planner.plan.selection import Judges, Score
 from replan.planner.plan.tools import Effect, Tools
 from replan.planner.plan.values import BY_SHAPE, Count, Data, Duration, Expression, Many, Model, Text, Variable
 
@@ -25,6 +26,12 @@ class Node(Action):
     """Checks that must hold before the action starts."""
     post: Many[Check] = ()
     """Checks that decide whether the node is done."""
+    sealed: Many[Check] = ()
+    """Checks that follow `post`. No proposer is told of them, or can read the files that they name."""
+    score: Score | None = None
+    """Ranks the candidates of `generate` that have passed."""
+    judges: Judges | None = None
+    """Models that rank those candidates, or send the winner to review."""
     when: Expression | None = None
     """A CEL expression. When it is false the action is skipped, and the evidence says so."""
     for_each: (

@@ -9,11 +9,13 @@ from typing import Any
 from replan.planner.errors import Place
 from replan.planner.plan.expressions import OPEN, Expr, ExpressionError, expression, template
 from replan.planner.plan.model import Plan
+from replan.planner.plan.selection import Generate
 from replan.planner.plan.values import Model
 
 _EXPRESSIONS = {"when", "for_each", "expr"}
 _COMMANDS = {"run", "cmd", "mcp"}
 _LITERAL = {"goal", "needs", "schema_", "call", "drop", "inputs", "spellings", "tool", "writes", "protect", "sandbox"}
+_LITERAL |= {"models", "hints"}
 _SHELL = re.compile(r"(.*/)?(ba|da|z|k|a|fi)?sh")
 _URL = re.compile(r"(?i)https?://")
 _CODE_FLAG = re.compile(r"-[a-z]*c[a-z]*")
@@ -45,7 +47,9 @@ def sites(value: Any, place: Place = ()) -> Iterator[Site]:
             for key, item in value.items():
                 yield from sites(item, (*place, key))
         case Model():
-            for name in sorted(value.model_fields_set - _LITERAL):
+            for name in sorted(
+                value.model_fields_set - (_LITERAL - {"writes"} if isinstance(value, Generate) else _LITERAL)
+            ):
                 yield from _field_sites(name, getattr(value, name), (*place, name.rstrip("_")))
 
 

@@ -58,10 +58,30 @@ def _node_problems(plan: Plan, id: str, node: Node) -> Iterator[Problem]:
             yield Problem((*place, "post", index), why)
     if node.undo:
         yield from _action_problems(plan, node.undo, (*place, "undo"))
+    yield from _selection_problems(node, place)
     if node.proposed and (node.call or node.http):
         yield Problem((*place, "proposed"), "only `run` and `tool` can be proposed; nothing else fits in the sandbox")
     yield from _outputless(node.pre, (*place, "pre"))
     yield from _outputless(node.happened, (*place, "happened"))
+
+
+def _selection_problems(node: Node, place: Place) -> Iterator[Problem]:
+    searches = [each.generate for each in (node, *node.fallbacks) if each.generate]
+    for key in ("score", "judges"):
+        if getattr(node, key) and not searches:
+            yield Problem((*place, key), f"`{key}` ranks candidates, so it needs `generate`")
+    if node.undo and node.undo.generate:
+        yield Problem((*place, "undo"), "`undo` cannot be `generate`")
+    for how in searches:
+        if not (how.prompt or node.goal):
+            yield Problem((*place, "generate"), "say what to write, in the node's `goal` or in `prompt`")
+        if how.target is not None and not node.score:
+            yield Problem((*place, "generate", "target"), "`target` needs the node to have a `score`")
+        for path in how.writes:
+            if path.startswith(("/", "~", "!")) or ".." in path.split("/") or not path.strip():
+                yield Problem((*place, "generate", "writes"), f"'{path}' is not a path inside the workspace")
+        if node.judges and set(how.models) & set(node.judges.models):
+            yield Problem((*place, "judges"), "a judge cannot be one of the generator's `models`")
 
 
 def _action_problems(plan: Plan, action: Action, place: Place) -> Iterator[Problem]:
@@ -156,8 +176,8 @@ def _path_problem(plan: Plan, path: Path, owner: str | None, key: str, ancestry:
             return f"'{name}' is not listed under `secrets`{nearest(name, plan.secrets)}"
         case ("item", *_) if owner is None or plan.nodes[owner].for_each is None or key == "for_each":
             return "`item` exists only in a node with `for_each`"
-        case ("output", *_) if key not in ("post", "undo"):
-            return "`output` exists only in `post` and `undo`; an earlier node's is nodes.ID.output"
+        case ("output", *_) if key not in ("post", "sealed", "score", "undo"):
+            return "`output` exists only in `post`, `sealed`, `score` and `undo`; an earlier node's is nodes.ID.output"
         case ("inputs" | "secrets" | "item" | "output", *_):
             return None
         case ("nodes", str(id), *_) if id not in plan.nodes:

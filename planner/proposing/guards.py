@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from replan.planner.plan import checks
 from replan.planner.plan.expressions import OPEN, as_text
@@ -20,6 +21,9 @@ def is_guarded(board: Board, id: str) -> bool:
     state, node = board.state, board.state.nodes[id]
     if node.bare or node.step in ("expand", "gather"):
         return False
+    if how := (spec := board.current(id)).generate:  # An answer that only expressions look at runs nowhere.
+        inert = (checks.ExprCheck, checks.SchemaCheck, checks.HttpCheck)
+        return bool(how.writes or spec.score) or not all(isinstance(c, inert) for c in (*spec.post, *spec.sealed))
     if id == DONE_WHEN:  # Here it judges a proposer's work and nobody else's.
         return id in state.trials or all(each.proposed for each in state.plan.nodes.values())
     return board.spec(id).proposed or board.by_proposer(id) or is_rehearsal(board, id)
@@ -37,8 +41,15 @@ def is_rehearsal(board: Board, id: str) -> bool:
 def guard(board: Board, id: str) -> Guard | None:
     if not is_guarded(board, id):
         return None
-    plan, node, spec, trial = board.state.plan, board.state.nodes[id], board.spec(id), board.trial_of(id)
+    node, trial, rehearsal = board.state.nodes[id], board.trial_of(id), is_rehearsal(board, id)
     mended = trial[1].before.get(split_id(trial[0])[0], Node()) if trial else Node()
+    layer = node.layer if node.step == "recheck" else node.number
+    made = guard_for(board, board.state.plan, board.spec(id), mended, layer=layer)
+    return replace(made, action=board.by_proposer(id) or rehearsal, rehearsal=rehearsal)
+
+
+def guard_for(board: Board, plan: Plan, spec: Node, mended: Node, *, layer: int) -> Guard:
+    """For a node of this plan, which may not be the run's yet. `mended` is the node that it is to mend."""
     own = (
         ""
         if spec.replaceable and spec.proposed
@@ -61,9 +72,9 @@ def guard(board: Board, id: str) -> Guard | None:
         if OPEN not in path or each.post == mended.post  # A template may stand for many files that are not its own.
     }
     return Guard(
-        action=board.by_proposer(id) or is_rehearsal(board, id),
-        rehearsal=is_rehearsal(board, id),
-        layer=node.layer if node.step == "recheck" else node.number,
+        action=False,
+        rehearsal=False,
+        layer=layer,
         settings=plan.sandbox,
         seconds=max(1.0, min(plan.sandbox.timeout, board.time_left)),
         always=sorted(set(_modules(plan))),
@@ -81,13 +92,14 @@ def guard(board: Board, id: str) -> Guard | None:
 def _all_checks(plan: Plan, nodes: list[Node]) -> Iterator[checks.BaseCheck]:
     yield from (*plan.requires, *plan.done_when)
     for node in nodes:
-        yield from (*node.pre, *node.post, *node.happened)
+        yield from (*node.pre, *node.post, *node.sealed, *node.happened)
 
 
 def _contract_commands(plan: Plan, authors: list[Node]) -> set[tuple[str | tuple[str, ...], str]]:
     """The commands that say what "done" means, or that run with no sandbox, each with its folder."""
     commands = {(c.cmd, "") for c in _all_checks(plan, authors) if isinstance(c, checks.CommandCheck)}
     commands |= {(tool.mcp, "") for tool in plan.tools.values() if isinstance(tool, McpServer) and not tool.url}
+    commands |= {(node.score.cmd, "") for node in authors if node.score and node.score.cmd}
     for node in filter(is_pinned, authors):
         commands |= {(each.run, each.cwd or node.cwd or "") for each in (node, *node.fallbacks) if each.run}
     return commands
@@ -95,7 +107,7 @@ def _contract_commands(plan: Plan, authors: list[Node]) -> set[tuple[str | tuple
 
 def _modules(plan: Plan) -> Iterator[str]:
     nodes = list(plan.nodes.values())
-    callers = [*nodes, *(other for node in nodes for other in (*node.fallbacks, node.undo))]
+    callers = [*nodes, *(other for node in nodes for other in (*node.fallbacks, node.undo, node.score))]
     callers_too = [*_all_checks(plan, nodes), *(t for t in plan.tools.values() if isinstance(t, FunctionTool))]
     for name in {str(call) for each in (*callers, *callers_too) if (call := getattr(each, "call", None))}:
         parts = re.split(r"[./]", name.partition(":")[0].removesuffix(".py"))

@@ -12,11 +12,15 @@ from replan.planner.evidence import Fact
 from replan.planner.plan.actions import Action, describe
 from replan.planner.plan.expressions import as_text
 from replan.planner.proposing.pinning import is_pinned
-from replan.planner.run.board import Board
-from replan.planner.run.messages import DONE_WHEN, RequestKind, split_id
-from replan.planner.run.state import Search, Trouble
+from replan.planner.run.board import NOT_CARRIED, Board
+from replan.planner.run.messages import DONE_WHEN, RequestKind, Want, split_id
+from replan.planner.run.state import Trouble
+from replan.planner.search.briefs import about_candidate, facts_for, model_settings
+from replan.planner.search.candidates import Search
 
 _MOST_NEIGHBOURS, _MOST_FACTS, _MOST_QUARANTINED, _TEXT_CHARS = 4, 5, 6, 400
+
+_NOT_SHOWN = NOT_CARRIED | {"for_each", "happened", "retries", "proposed", "queue", "sealed", "score", "judges"}
 
 _EXAMPLES: dict[RequestKind, dict[str, Any]] = {
     "repair": {"action": {"run": "ls -a > all.txt"}},
@@ -37,28 +41,33 @@ _RULES: dict[RequestKind, list[str]] = {
 _ALWAYS = ['Commands run in bash. Never make up data. If nothing can work, reply {"give_up":"why"}.']
 
 
-def request(board: Board, id: str, trouble: Trouble, search: Search) -> dict[str, Any]:
+def request(board: Board, id: str, trouble: Trouble, search: Search, want: Want) -> dict[str, Any]:
     plan, kind, spec = board.state.plan, search.kind, board.spec(id)
+    settings = model_settings(
+        board.current(id).generate if kind == "generate" else None, want.sample, trouble.tries[kind] - 1
+    )
+    asked: dict[str, Any] = {"kind": kind, "goal": plan.goal, "sample": want.sample, "settings": settings}
+    if kind == "generate":
+        return (
+            asked
+            | {"facts": _told(facts_for(search, want)[: 2 * _MOST_FACTS])}
+            | about_candidate(board, id, search, want)
+        )
     facts = [*trouble.facts[:_MOST_FACTS], *trouble.feedback[:_MOST_FACTS], *trouble.refusals]
     rules = [*_RULES[kind], *_ALWAYS, *["There is no network."] * (not plan.sandbox.network)]
     if kind == "bridge" and is_pinned(spec):
         rules.append("The failed step's own action cannot be changed.")
-    asked: dict[str, Any] = {
-        "kind": kind,
-        "goal": plan.goal,
-        "sample": search.sample,
+    asked |= {
         "rules": rules,
         "example": _EXAMPLES[kind],
         "schema": _schema(kind, tools=bool(plan.tools)),
-        "facts": [
-            {"where": _short(f.where), "expected": _short(f.expected), "actual": _short(f.actual)} for f in facts
-        ],
+        "facts": _told(facts),
     }
     if kind in _EXAMPLE_FAILURES:
         asked["example_failure"] = _EXAMPLE_FAILURES[kind]
     if kind == "plan":
         return asked | {"done_when": [check.written() for check in plan.done_when]}
-    shown = spec.without({"fallbacks", "alternatives", "for_each", "undo", "happened", "needs", "retries", "proposed"})
+    shown = spec.without(_NOT_SHOWN)
     asked["node"] = {"id": split_id(id)[0] if kind == "bridge" else id} | shown.written()
     asked["quarantine"] = list(islice(reversed(board.state.quarantine.values()), _MOST_QUARANTINED))[::-1]
     if kind == "bridge":
@@ -80,13 +89,17 @@ def _brief(board: Board, id: str) -> dict[str, Any]:
     return {"id": id} | {key: _short(written[key]) for key in keys if key in written}
 
 
+def _told(facts: list[Fact]) -> list[dict[str, Any]]:
+    return [{"where": _short(f.where), "expected": _short(f.expected), "actual": _short(f.actual)} for f in facts]
+
+
 def _short(value: Any) -> Any:
     """The cause of a failure is usually at the end of what was printed."""
     text = as_text(value)
     return value if len(text) <= _TEXT_CHARS else f"{text[: _TEXT_CHARS // 4]} ... {text[-_TEXT_CHARS * 3 // 4 :]}"
 
 
-def _object(properties: dict[str, Any], *required: str) -> dict[str, Any]:
+def closed_object(properties: dict[str, Any], *required: str) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}
 
 
@@ -94,10 +107,10 @@ def _schema(kind: RequestKind, tools: bool) -> dict[str, Any]:
     """The usual reply. `rules` admits more than this shows, such as checks on a new node."""
     text, names = {"type": "string"}, {"type": "array", "items": {"type": "string"}}
     action = {"run": text} | ({"tool": text, "with": {"type": "object"}} if tools else {})
-    nodes = {"type": "object", "additionalProperties": _object({"goal": text, "needs": names} | action)}
+    nodes = {"type": "object", "additionalProperties": closed_object({"goal": text, "needs": names} | action)}
     replies = {
-        "repair": _object({"action": _object(action, *["run"] * (not tools))}, "action"),
-        "bridge": _object({"nodes": nodes, "drop": names}, "nodes"),
-        "plan": _object({"nodes": nodes}, "nodes"),
+        "repair": closed_object({"action": closed_object(action, *["run"] * (not tools))}, "action"),
+        "bridge": closed_object({"nodes": nodes, "drop": names}, "nodes"),
+        "plan": closed_object({"nodes": nodes}, "nodes"),
     }
-    return {"anyOf": [replies[kind], _object({"give_up": text}, "give_up")]}
+    return {"anyOf": [replies[kind], closed_object({"give_up": text}, "give_up")]}

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import assert_never
 
 from replan.planner.errors import BadInput
+from replan.planner.evidence import Fact
 from replan.planner.plan.actions import Action
 from replan.planner.plan.model import Bridge, Node
 from replan.planner.proposing import asking, trials
@@ -13,6 +14,8 @@ from replan.planner.recovery.quarantine import signature
 from replan.planner.run.board import Board
 from replan.planner.run.messages import DONE_WHEN, Answer, split_id
 from replan.planner.run.state import Escalation, Origin, Trouble
+from replan.planner.search import generating
+from replan.planner.search.candidates import Search
 
 
 def on_answer(board: Board, answer: Answer) -> None:
@@ -79,13 +82,15 @@ def _about_requires(board: Board, answer: Answer) -> None:
 def _about_node(board: Board, id: str, escalation: Escalation, answer: Answer) -> None:
     node = board.state.nodes[id]
     trouble = node.trouble = node.trouble or Trouble()
+    if escalation.reason == "review" and trouble.search and _about_candidates(board, id, trouble.search, answer):
+        return
     if answer.choice != "budget":
         asking.drop_search(board, id)
     else:
         trouble.given_up = []
     match answer.choice:
         case "budget" if trouble.search:
-            board.state.asking.append(id)
+            asking.resume(board, id, trouble.search)
         case "retry" if not board.state.plan.nodes:
             node.trouble = None
             ladder.resynthesise(board, id)
@@ -120,6 +125,24 @@ def _about_node(board: Board, id: str, escalation: Escalation, answer: Answer) -
             raise AssertionError(answer)
         case _:
             assert_never(answer.choice)
+
+
+def _about_candidates(board: Board, id: str, search: Search, answer: Answer) -> bool:
+    """False if the answer means here what it means anywhere."""
+    match answer.choice:
+        case "accept":
+            search.override = {"who": answer.who, "note": answer.note}
+            generating.deliver(board, id, search)
+        case "retry" if search.winner is None:
+            generating.check_again(board, id, search)
+        case "retry":
+            board.state.nodes[id].trouble = Trouble(tries={"generate": search.id})  # So that it draws other samples.
+            bridges.reopen(board, id)
+        case "reject":
+            generating.lose(board, id, [Fact(id, "a person's approval", f"rejected by {answer.who}")])
+        case _:
+            return False
+    return True
 
 
 def _abort(board: Board, answer: Answer) -> None:

@@ -13,7 +13,7 @@ _MOST_CHANGES = 10
 def needed(board: Board, id: str) -> list[Fact]:
     """Why the node may not start yet. Empty if it may."""
     node, (group, item) = board.state.nodes[id], split_id(id)
-    if node.approved or node.step in ("gather", "recheck"):
+    if node.approved or node.step in ("gather", "recheck", "deliver"):
         return []
     if board.spec(id).approve and item is None:
         return [Fact("why", None, "the plan asks for approval here"), *proposal(board, id)]

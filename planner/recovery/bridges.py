@@ -147,6 +147,7 @@ def _forget(board: Board, ids: set[str]) -> None:
         state.requires.covered,
         state.requires.stopped,
         state.asking,
+        state.vetting,
         *state.parked.values(),
     ):
         queue[:] = [id for id in queue if id not in ids]

@@ -28,7 +28,9 @@ def choices(board: Board, escalation: Escalation) -> tuple[Choice, ...]:
             unfit.add("run")
         if board.trial_of(id):
             unfit |= {"run", "bridge"}
-        if escalation.reason == "review" and board.by_proposer(id):  # Only its checks can let its changes in.
+        if escalation.reason == "review" and node.trouble and (search := node.trouble.search):
+            unfit |= {"accept"} if search.winner is None else set()
+        elif escalation.reason == "review" and board.by_proposer(id):  # Only its checks can let its changes in.
             unfit.add("accept")
         elif escalation.reason == "review" and not board.trial_of(id):
             unfit.add("reject")

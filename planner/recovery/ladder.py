@@ -46,8 +46,8 @@ def on_trouble(board: Board, id: str, outcome: Outcome) -> None:
     if outcome.result == "in_doubt":
         escalate(board, id, "in_doubt", outcome.facts)
         return
-    if node.step == "recheck":
-        node.step = "act"
+    if node.step in ("recheck", "deliver"):
+        node.step, trouble.search = "act", None
     trouble.deaths = trouble.deaths + 1 if outcome.result == "died" else 0
     if 0 < trouble.deaths < MOST_DEATHS:
         _again(board, id)
@@ -207,6 +207,12 @@ def resynthesise(board: Board, id: str) -> None:
     facts = [*trouble.facts, *trouble.feedback, *trouble.refusals] if trouble else []
     if group.bridges < len(alternatives):
         facts.append(Fact("budget.replans", "a replan for the next alternative", "none left"))
+    hand_over(board, id, facts)
+
+
+def hand_over(board: Board, id: str, facts: list[Fact]) -> None:
+    """Level 3."""
+    fail(board, id)
     escalate(board, id, "exhausted", facts)
 
 

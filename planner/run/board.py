@@ -7,15 +7,31 @@ import heapq
 import math
 from collections import deque
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, get_args
 
 import networkx as nx
 
 from replan.planner.plan.model import Node
 from replan.planner.plan.tools import Effect
-from replan.planner.run.messages import DONE_WHEN, Attempt, Command, Entry, Errand, Lane, Step, child_id, split_id
+from replan.planner.proposing.sealing import sealing_of
+from replan.planner.run.messages import (
+    DONE_WHEN,
+    Attempt,
+    Command,
+    Entry,
+    Errand,
+    Guard,
+    Lane,
+    Step,
+    child_id,
+    split_id,
+)
 from replan.planner.run.state import NodeState, RunState, Trial
 from replan.planner.run.states import BROKEN, TRANSITIONS, IllegalTransition, State
+
+NOT_CARRIED = frozenset({"needs", "fallbacks", "alternatives", "undo"})
+"""The keys of a node that no attempt uses."""
 
 
 class Board:
@@ -31,6 +47,7 @@ class Board:
     def index(self) -> None:
         """Derive the graph of unfinished work, its counters and the queue from the state."""
         nodes = self.state.nodes
+        self.sealing = sealing_of(self.state.plan)
         self.graph: nx.DiGraph[str] = nx.DiGraph()
         """An edge goes from a need to the node that has it."""
         self.graph.add_nodes_from(id for id, node in nodes.items() if node.state != "verified")
@@ -120,7 +137,7 @@ class Board:
     def offer(self, id: str) -> None:
         """Put a node in the queue if it could start now, and take it out if not."""
         node = self.state.nodes[id]
-        waits = node.state == "ready" or (node.state == "executing" and node.step == "recheck")
+        waits = node.state == "ready" or (node.state == "executing" and node.step in ("recheck", "deliver"))
         if not waits or node.held or id in self.in_lane:
             self.startable.discard(id)
         elif id not in self.startable:
@@ -178,11 +195,20 @@ class Board:
         if lane.attempts[0].errand:
             self._errands.append(lane.id)
 
-    def send_errand(self, owner: str, errand: Errand, goal: str) -> int:
+    def send_errand(
+        self, owner: str, errand: Errand, goal: str, spec: Node | None = None, guard: Guard | None = None
+    ) -> None:
+        """`spec` is the node on whose behalf it goes, if it needs that node's checks or queue."""
         self.state.errands_made += 1
-        attempt = Attempt(owner, self.state.errands_made, "act", Node(goal=goal), begun=True, errand=errand)
+        spec = (spec or Node()).without(NOT_CARRIED | {"for_each"}).model_copy(update={"goal": goal})
+        attempt = Attempt(owner, self.state.errands_made, "act", spec, True, guard, errand, sealing=self.sealing)
         self.send(Lane(0, [attempt], cleanup=self.state.status == "stopping"))
-        return attempt.number
+
+    def dismiss(self, errand: Errand) -> None:
+        lane = next(lane for id in self._errands if (lane := self.state.lanes[id]).attempts[0].errand is errand)
+        if not lane.dismissed:
+            self.state.lanes[lane.id] = lane = replace(lane, dismissed=True)
+            self.commands.append(lane)
 
     def receive(self, id: int) -> Lane | None:
         """None if the lane was sent twice, and has already come back."""

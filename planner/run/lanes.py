@@ -11,8 +11,9 @@ from replan.planner.proposing import asking, items
 from replan.planner.proposing.guards import guard, is_guarded
 from replan.planner.recovery import approvals
 from replan.planner.recovery.escalations import escalate
-from replan.planner.run.board import Board
+from replan.planner.run.board import NOT_CARRIED, Board
 from replan.planner.run.messages import REQUIRES, Attempt, Lane, Report
+from replan.planner.search import loop
 
 SLOW_SECONDS = 0.1
 """An attempt that takes longer than this ends its lane, so that nothing waits behind it."""
@@ -23,8 +24,8 @@ _BACKLOG = 4
 """With this many startable nodes for each slot, a late report cannot leave a slot idle."""
 
 
-def dispatch(board: Board) -> None:
-    """Fill the free slots."""
+def dispatch(board: Board) -> bool:
+    """Fill the free slots. True if a search ended meanwhile, so that there may be more to do first."""
     state = board.state
     if state.requires.status == "due":
         state.requires.status = "checking"
@@ -33,9 +34,10 @@ def dispatch(board: Board) -> None:
         gate = Node(post=state.plan.requires)
         board.send(Lane(0, [Attempt(REQUIRES, state.requires.number, "act", gate, begun=True)]))
     if state.requires.status not in ("holds", "waived"):
-        return
+        return False
     items.dispatch(board)
-    asking.dispatch(board)
+    if loop.dispatch(board):
+        return True
     while (id := board.first()) and not _past_deadline(board):
         if facts := approvals.needed(board, id):
             escalate(board, id, "approval", facts)
@@ -46,6 +48,7 @@ def dispatch(board: Board) -> None:
             send(board, [first, *others])
         else:
             break
+    return False
 
 
 def send(board: Board, attempts: list[Attempt]) -> None:
@@ -121,13 +124,16 @@ def _take(board: Board, id: str) -> Attempt:
     board.offer(id)
     node, spec = board.state.nodes[id], board.current(id)
     # An attempt carries only what it uses: a long literal `for_each` must not travel with every child.
-    unused = {"needs", "fallbacks", "alternatives", "undo"}
+    unused = set(NOT_CARRIED)
     if node.step != "expand":
         unused.add("for_each")
     if node.step != "act" or (node.trouble and node.trouble.waive_pre):
         unused.add("pre")
     spec = spec.without(unused)
-    return Attempt(id, node.number, node.step, spec, begun=node.state == "executing", guard=guard(board, id))
+    delivery = node.delivery if node.step == "deliver" else None
+    attempt = Attempt(id, node.number, node.step, spec, node.state == "executing", guard(board, id), delivery=delivery)
+    attempt.sealing = board.sealing if attempt.guard or spec.generate else None
+    return attempt
 
 
 def _may_share(board: Board, id: str, other: str) -> bool:
@@ -141,6 +147,7 @@ def _goes_alone(board: Board, id: str) -> bool:
         or is_guarded(board, id)
         or bool(board.trial_of(id) or approvals.needed(board, id))
         or board.by_proposer(id)
+        or bool(board.current(id).generate)
     )
 
 

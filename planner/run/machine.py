@@ -1,8 +1,10 @@
 """The one entry point of a run's logic: an event in, commands out. It reads no clock and does no I/O."""
 
+from typing import Any
+
 from replan.planner import limits
 from replan.planner.evidence import Fact
-from replan.planner.proposing import asking, replies, trials
+from replan.planner.proposing import asking, patching, trials
 from replan.planner.recovery import ladder, notices, undo
 from replan.planner.recovery.answers import on_answer
 from replan.planner.run import lanes
@@ -20,12 +22,13 @@ from replan.planner.run.messages import (
     Outcome,
     Record,
     Report,
-    Sample,
     Sleep,
     TakeBack,
+    Vet,
     Woke,
 )
 from replan.planner.run.state import RunState, Status
+from replan.planner.search import generating, loop
 
 
 class Machine:
@@ -92,14 +95,16 @@ class Machine:
         """Take up an errand or an undo. Neither changes its node's state by itself."""
         board, attempt = self._board, lane.attempts[0]
         if report.running:
-            board.send(Lane(0, lane.attempts, cleanup=lane.cleanup))
+            board.send(Lane(0, lane.attempts, dismissed=lane.dismissed, cleanup=lane.cleanup))
             return
         outcome = report.outcomes[0] if report.outcomes else Outcome("cancelled", None, board.now)
         match attempt.errand:
             case Draw() as draw:
-                replies.on_sample(board, draw, attempt.number, outcome.sample or Sample(flaw="cancelled"))
+                loop.on_sample(board, draw, attempt.number, outcome)
+            case Vet() as vet:
+                loop.on_vetted(board, vet, attempt.number, outcome)
             case TakeBack() as errand:
-                replies.on_taken_back(board, errand.node, outcome)
+                patching.on_taken_back(board, errand.node, outcome)
             case Notice() as notice:
                 notices.on_sent(board, notice, outcome)
             case None:
@@ -113,8 +118,11 @@ class Machine:
         if outcome.result == "expanded" and len(self.state.nodes) + outcome.items > limits.NODES:
             too_many = Fact("for_each", f"at most {limits.NODES:,} nodes in a run", f"{outcome.items:,} items")
             outcome = Outcome("unmet", None, outcome.ended, [too_many])
-        if id == REQUIRES or outcome.result not in ("verified", "expanded"):
-            board.note("attempt", id, outcome.ended, attempt=attempt.number, result=outcome.result, facts=outcome.facts)
+        told: dict[str, Any] = {"attempt": attempt.number}
+        if attempt.spec.tool and attempt.step == "act" and outcome.began and not (outcome.skipped or outcome.reused):
+            told["tool_seconds"] = outcome.seconds
+        if id == REQUIRES or outcome.result not in ("verified", "expanded", "opened"):
+            board.note("attempt", id, outcome.ended, **told, result=outcome.result, facts=outcome.facts)
         going_on = self.state.status != "stopping"
         if id == REQUIRES:
             if going_on:
@@ -122,15 +130,19 @@ class Machine:
             return
         node = self.state.nodes[id]
         node.number += 1
-        node.layer = attempt.number if attempt.step == "act" else node.layer
+        node.layer = attempt.number if attempt.step in ("act", "deliver") else node.layer
         if outcome.result == "verified":
-            flags = {flag: True for flag in ("skipped", "reused") if getattr(outcome, flag)}
-            board.move(id, "verified", outcome.ended, attempt=attempt.number, **flags)
+            told |= {flag: True for flag in ("skipped", "reused") if getattr(outcome, flag)}
+            if node.trouble and node.trouble.search and node.trouble.search.override:
+                told["override"] = node.trouble.search.override
+            board.move(id, "verified", outcome.ended, **told)
             trials.on_verified(board, id, outcome)
-            node.trouble, node.skipped = None, outcome.skipped
+            node.trouble, node.delivery, node.skipped = None, None, outcome.skipped
             return
         if outcome.result == "expanded":
             board.expand(id, outcome.items)
+        elif going_on and outcome.result == "opened":
+            generating.begin(board, id, attempt.number)
         elif going_on:
             ladder.on_trouble(board, id, outcome)
         if id in self.state.nodes and not node.held:
@@ -140,7 +152,8 @@ class Machine:
         state, board = self.state, self._board
         if state.status in ("running", "waiting"):
             trials.take_back_lost(board)
-            lanes.dispatch(board)
+            while lanes.dispatch(board):
+                trials.take_back_lost(board)
             notices.dispatch(board)
             busy = state.sleeps or not notices.only_repeats_are_out(board)
             self._become("running" if busy else "waiting" if board.unverified else "verified")

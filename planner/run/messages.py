@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from replan.planner.evidence import Fact
+from replan.planner.evidence import Fact, Ruling
 from replan.planner.plan.model import Bridge, Budget, Node, Sandbox
 from replan.planner.plan.tools import Effect
 
@@ -11,15 +11,19 @@ REQUIRES = "@requires"
 DONE_WHEN = "@done_when"
 """The plan's own checks run as nodes that have a `post` and no action."""
 PROPOSER = "@proposer"
-"""Whose receipts and logs those of a proposer's samples are."""
+CANDIDATE = "@candidate"
+"""Whose receipts and logs those of a proposer's samples are, and those of the checks of a search."""
 
-Step = Literal["act", "recheck", "expand", "gather", "undo"]
-"""What an attempt is for: pre, action and post; post alone; listing a `for_each`; collecting it; reversing a node."""
-RequestKind = Literal["repair", "bridge", "plan"]
+Step = Literal["act", "recheck", "expand", "gather", "undo", "deliver"]
+"""What an attempt is for: pre, action and post; post alone; listing a `for_each`; collecting it; reversing a node;
+taking in work that was done elsewhere."""
+Level = Literal["structure", "duplicates", "post", "sealed", "score", "judges"]
+RequestKind = Literal["repair", "bridge", "plan", "generate"]
 
 Result = Literal[
     "verified",
     "expanded",  # for_each gave its items
+    "opened",  # pre holds and the brief is written, so the work can be asked for
     "unmet",  # a pre check failed, so the action did not start
     "failed",  # the action or a post check failed
     "unknown",  # a check could not tell
@@ -74,6 +78,30 @@ class Guard:
 
 
 @dataclass(slots=True)
+class Sealing:
+    """The words that may be paths: of the sealed checks, of the visible ones beside them, and of `writes`."""
+
+    sealed: list[str]
+    shown: list[str]
+    written: list[str]
+
+
+@dataclass(slots=True)
+class Want:
+    """A draw that a search has asked for."""
+
+    sample: int
+    round: int = 0
+    parents: list[int] = field(default_factory=list)
+    judge: int | None = None
+    """It is this judge's view of the sample, and not the sample itself."""
+
+
+Source = tuple[str, int]
+"""The node and number of a receipt whose output holds a candidate."""
+
+
+@dataclass(slots=True)
 class Draw:
     """Errand: ask the proposer for one sample."""
 
@@ -86,6 +114,48 @@ class Draw:
     patience: float
     """For all calls together, when there are outages."""
     kind: Literal["draw"] = "draw"
+    search: int = 0
+    want: Want | None = None
+    shared: list[str] = field(default_factory=list)
+    """Of these ceilings it holds only a share, so it asks for more sooner than cut a reply short."""
+    unforeseen: int = 0
+    voice: dict[str, Any] | None = None
+    """Who answers, if not the run's proposer."""
+    opened: int = 0
+    shown: list[Source] = field(default_factory=list)
+    """The candidates to revise, merge or judge."""
+
+
+@dataclass(slots=True)
+class Vet:
+    """Errand: run a candidate's checks, or rehearse its steps, in a sandbox that is then thrown away."""
+
+    node: str
+    search: int
+    candidate: int
+    draw: int = 0
+    opened: int = 0
+    scores_any: bool = False
+    """Score it even if `post` fails."""
+    steps: list["Attempt"] = field(default_factory=list)
+    kind: Literal["vet"] = "vet"
+
+
+@dataclass(slots=True)
+class Vetted:
+    level: Level
+    verdict: Ruling
+    progress: float
+    score: float | None = None
+
+
+@dataclass(slots=True)
+class Delivery:
+    """The winner of a search, for an attempt to take in."""
+
+    opened: int
+    source: Source
+    vet: int | None
 
 
 @dataclass(slots=True)
@@ -111,8 +181,21 @@ class Notice:
     kind: Literal["notice"] = "notice"
 
 
-Errand = Draw | TakeBack | Notice
+Errand = Draw | Vet | TakeBack | Notice
 """Work that belongs to no node. It has a receipt like an attempt, and takes no slot."""
+
+
+@dataclass(slots=True)
+class Need:
+    """What a draw should hold, going by one that was made."""
+
+    tokens: int = 0
+    usd: float = 0.0
+    unforeseen: int = 0
+    """The tokens that it took beyond any estimate or cap. Of a program's, that is all."""
+
+    def __or__(self, other: "Need") -> "Need":
+        return Need(max(self.tokens, other.tokens), max(self.usd, other.usd), max(self.unforeseen, other.unforeseen))
 
 
 @dataclass(slots=True)
@@ -127,6 +210,9 @@ class Sample:
     usd: float = 0.0
     tools: dict[str, Effect] = field(default_factory=dict)
     """The tools that the request offered."""
+    need: Need | None = None
+    key: str = ""
+    """For a `generate` candidate of sound structure: what its duplicates share."""
 
 
 @dataclass(slots=True)
@@ -141,6 +227,8 @@ class Attempt:
     """The machine already shows the node as executing."""
     guard: Guard | None = None
     errand: Errand | None = None
+    delivery: Delivery | None = None
+    sealing: Sealing | None = None
 
 
 @dataclass(slots=True)
@@ -160,6 +248,11 @@ class Outcome:
     """What a sandboxed action brought into the workspace."""
     changed_code: bool = False
     sample: Sample | None = None
+    vetted: Vetted | None = None
+
+    @property
+    def seconds(self) -> float:
+        return round(self.ended - self.began, 3) if self.began else 0.0
 
 
 @dataclass(slots=True)

@@ -7,24 +7,13 @@ from replan.planner.evidence import Fact
 from replan.planner.plan.actions import Action
 from replan.planner.plan.model import Bridge, Node, Plan
 from replan.planner.plan.tools import Effect
-from replan.planner.run.messages import Lane, Notice, RequestKind, Step
+from replan.planner.run.messages import Delivery, Lane, Need, Notice, RequestKind, Step
 from replan.planner.run.states import State
+from replan.planner.search.candidates import Search
 
 Origin = Literal["author", "proposer", "person"]
 Status = Literal["new", "running", "waiting", "stopping", "verified", "aborted"]
 Reason = Literal["exhausted", "requires", "in_doubt", "irreversible", "review", "approval", "unstable", "budget"]
-
-
-@dataclass(slots=True)
-class Search:
-    """One try at getting a proposal that can be admitted."""
-
-    kind: RequestKind
-    charged: bool
-    """It holds one of the run's replans."""
-    sample: int = 0
-    draw: int | None = None
-    """The number of the errand that is out for it."""
 
 
 @dataclass(slots=True)
@@ -76,6 +65,8 @@ class NodeState:
     stale: bool = False
     """A bridge changed its definition while its attempt was under way."""
     trouble: Trouble | None = None
+    delivery: Delivery | None = None
+    """What its next attempt takes in."""
 
 
 @dataclass(slots=True)
@@ -142,6 +133,8 @@ class RunState:
     plan: Plan
     """The plan as it stands, with every admitted bridge applied."""
     proposer: bool = False
+    selects: bool = False
+    """Bridges are rehearsed, and dropped searches cancelled. A run that began without this replays without it."""
     status: Status = "new"
     started: float = 0.0
     first_size: int = 0
@@ -157,6 +150,8 @@ class RunState:
     """Every action that failed, by signature."""
     asking: list[str] = field(default_factory=list)
     """The nodes that wait their turn for a sample."""
+    vetting: list[str] = field(default_factory=list)
+    """A node for each candidate whose checks are due."""
     parked: dict[str, list[str]] = field(default_factory=dict)
     leaders: dict[str, str] = field(default_factory=dict)
     """For each `for_each`: the failed items that wait for a bridge, and the one that it is asked for."""
@@ -175,6 +170,9 @@ class RunState:
     to_undo: list[str] | None = None
     """The nodes still to reverse, taken from the end. None until the run has stopped."""
     errands_made: int = 0
+    searches_made: int = 0
+    needs: dict[str, Need] = field(default_factory=dict)
+    """The most that a draw of each kind has needed."""
     spent: Spent = field(default_factory=Spent)
     pace: int = 1
     """How many attempts a lane may hold, going by how quick the last ones were."""

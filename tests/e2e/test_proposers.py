@@ -315,7 +315,7 @@ def test_a_crash_neither_pays_twice_for_a_reply_nor_halves_a_commit(fresh, point
 
 
 def test_cancel_takes_back_a_bridge_that_is_on_trial(cli):
-    plan = "nodes: {a: {run: 'cat made; touch ../running; sleep 99'}}"
+    plan = "budget: {samples: 1}\nnodes: {a: {run: 'cat made; touch ../running; sleep 99'}}"
     run = cli.launch(plan, "--proposer", command_proposer(cli, bridge("echo x > made")))
     until((cli.dir / "../running").exists)
     assert list(cli.json("cancel", cli.id)["nodes"]) == ["a"]

@@ -237,7 +237,7 @@ def test_a_bridge_that_mends_pre_lets_the_fallbacks_have_their_turn():
 
 def test_a_tool_never_inherits_an_environment_that_a_proposer_chose():
     plan = "{goal: g, done_when: [{file: x}], tools: {t: {call: 'm:f'}}}"
-    first = {"nodes": {"a": {"run": "false", "env": {"BASH_ENV": "x"}}}}
+    first = {"nodes": {"a": {"run": "make", "env": {"BASH_ENV": "x"}}}}
     replies = scripted(first, Sample({"action": {"tool": "t"}}, tools={"t": "once"}), {"give_up": "no"})
     run = Simulation(plan, {"a": ALWAYS}, replies).run()
     assert "outside the sandbox" in json.dumps(run.requests[2]["facts"])

@@ -13,6 +13,7 @@ REPAIR = {
     "kind": "repair",
     "goal": "Publish the report",
     "sample": 0,
+    "settings": {"temperature": 0, "seed": 0},
     "tools": [],
     "rules": ["Do not repeat a failed command."],
     "node": {"id": "copy", "run": "cp dta.csv out.csv", "post": [{"file": "out.csv", "contains": "id"}]},

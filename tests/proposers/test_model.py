@@ -16,6 +16,7 @@ from replan.activities.processes.control import Cancelled, Control, Detached
 from replan.activities.proposers.base import Outage, Reply, Usage
 from replan.activities.proposers.model import ModelProposer
 from replan.planner.errors import BadInput
+from replan.planner.search.briefs import model_settings
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:Sampling parameters", "ignore::pydantic_ai.exceptions.DeprecatedModelWarning"
@@ -68,7 +69,8 @@ def test_the_request_is_constrained_and_shows_the_example(provider):
 def test_samples_drawn_at_once_differ_in_seed(provider):
     proposer = ModelProposer("small", provider.url, Control())
     with ThreadPoolExecutor() as pool:
-        replies = pool.map(lambda n: proposer.draw(REPAIR | {"sample": n}, max_tokens=9, timeout=20), range(4))
+        requests = [REPAIR | {"settings": model_settings(None, sample, 0)} for sample in range(4)]
+        replies = pool.map(lambda request: proposer.draw(request, max_tokens=9, timeout=20), requests)
     assert [reply.value for reply in replies] == [GOOD] * 4
     sent = sorted((request.body["seed"], request.body["temperature"] > 0) for request in provider.requests)
     assert sent == [(0, False), (1, True), (2, True), (3, True)]

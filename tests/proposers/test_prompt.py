@@ -11,7 +11,7 @@ RUN = "cp a.txt site/a.txt"
 
 
 def view(workspace, **node):
-    return glimpse(workspace, json.dumps(node), workspace / "state")
+    return glimpse(workspace, json.dumps(node), [workspace / "state"])
 
 
 def question(workspace, error, kind="repair"):

@@ -16,6 +16,7 @@ from replan.planner.run.messages import (
     Report,
     Sample,
     Sleep,
+    Vetted,
     Woke,
     child_id,
     split_id,
@@ -34,12 +35,12 @@ def reloaded(state):
 class Simulation:
     writes_code = False
 
-    def __init__(self, plan, script=None, proposer=None):
+    def __init__(self, plan, script=None, proposer=None, selects=True):
         """`script` maps a node to the results of its attempts. Any other attempt is verified."""
         self.machine = Machine(
-            RunState(load_plan(plan, "plan.yaml") if isinstance(plan, str) else plan, bool(proposer))
+            RunState(load_plan(plan, "plan.yaml") if isinstance(plan, str) else plan, bool(proposer), selects)
         )
-        self.proposer, self.requests = proposer, []
+        self.proposer, self.requests, self.rehearsed = proposer, [], []
         self.script = {node: list(results) for node, results in (script or {}).items()}
         self.now = 1000.0
         self.lanes, self.sleeps, self.history, self.ran, self.verified = {}, [], [], [], set()
@@ -67,8 +68,7 @@ class Simulation:
         """Carry out a lane as a worker would: in order, and no further than its first failure."""
         lane, outcomes = self.lanes.pop(lane_id), []
         if errand := lane.attempts[0].errand:
-            drawn = self.draw(errand) if errand.kind == "draw" else None
-            self.send(Report(lane_id, [Outcome("verified", self.now, self.now, sample=drawn)]))
+            self.send(Report(lane_id, [self.errand(lane, errand)]))
             return
         for attempt in lane.attempts[:most]:
             assert (attempt.node, attempt.number) not in self.receipts, "a receipt was reused"
@@ -77,8 +77,9 @@ class Simulation:
             self.ran.append(attempt)
             result = "cancelled" if lane.stop else self.result(attempt)
             result = "rehearsed" if result == "verified" and attempt.guard and attempt.guard.rehearsal else result
+            result = "opened" if result == "verified" and attempt.spec.generate and attempt.step == "act" else result
             began = None if result in ("unmet", "expanded", "unknown pre", "unboxed") else self.now
-            facts = [] if result in ("verified", "expanded") else [Fact("scripted", "success", result)]
+            facts = [] if result in ("verified", "expanded", "opened") else [Fact("scripted", "success", result)]
             items = len(attempt.spec.for_each) if result == "expanded" else 0
             outcomes.append(
                 Outcome(
@@ -98,6 +99,23 @@ class Simulation:
                 self.verified.add(attempt.node)
         running = running and len(outcomes) < len(lane.attempts) and not lane.stop
         self.send(Report(lane_id, outcomes, running))
+
+    def errand(self, lane, errand):
+        outcome = Outcome("verified", self.now, self.now)
+        if lane.dismissed:
+            outcome.result = "cancelled"
+        elif errand.kind == "draw":
+            outcome.sample = self.draw(errand)
+        elif errand.kind == "vet":
+            outcome.vetted = self.vet(errand)
+            outcome.facts = [Fact("scripted", "success", errand.candidate)] * (outcome.vetted.verdict != "pass")
+        return outcome
+
+    def vet(self, errand):
+        """A rehearsal fails at the first step whose command says so."""
+        self.rehearsed.append([step.node for step in errand.steps])
+        bad = next((turn for turn, step in enumerate(errand.steps) if "false" in (step.spec.run or "")), None)
+        return Vetted("post", "pass", 1.0) if bad is None else Vetted("post", "fail", bad / len(errand.steps))
 
     def draw(self, errand):
         self.requests.append(errand.request)
@@ -145,7 +163,7 @@ class Simulation:
     def _check_needs(self, lane):
         ahead = set()
         for attempt in lane.attempts:
-            if attempt.step != "recheck" and not (
+            if attempt.step not in ("recheck", "deliver") and not (
                 attempt.node in self.state.nodes and self.state.nodes[attempt.node].stale
             ):
                 unmet = {need for need in self.needs(attempt.node) if self.state.nodes[need].state != "verified"}

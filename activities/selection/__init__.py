@@ -1,0 +1,1 @@
+"""The effects of a search: briefing the generator, taking a candidate up the cascade, and delivering the winner."""

@@ -1,0 +1,64 @@
+"""Which files belong to the sealed checks alone. No request shows them, and no proposer's code can read them."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from replan.activities.attempts.bench import Bench
+from replan.activities.attempts.checks import evaluate
+from replan.activities.attempts.scope import Scope
+from replan.activities.sandbox.files import real, within
+from replan.activities.sandbox.protect import is_test
+from replan.planner.evidence import Fact, Verdict
+from replan.planner.run.messages import Sealing
+
+_SYSTEM = ("/usr", "/etc", "/dev", "/proc", "/sys", "/lib", "/opt")
+_UNTOLD = {
+    "fail": Fact("the work", "right in every case that the goal covers", "right only as far as the visible checks go"),
+    "unknown": Fact("the work", "a verdict", "none after the visible checks"),
+}
+
+
+def evaluate_sealed(scope: Scope) -> Verdict:
+    """Their facts stay in the evidence, for people. The verdict's own go into the run's state, and so to proposers."""
+    ruling = evaluate(scope, "sealed", scope.attempt.spec.sealed).verdict
+    return Verdict(ruling, [_UNTOLD[ruling]] if ruling != "pass" else [])
+
+
+def sealed_paths(bench: Bench, sealing: Sealing | None) -> list[Path]:
+    if sealing is None:
+        return []
+    workspace = real(bench.workspace)
+    shown = [path for path in _existing(workspace, sealing.shown) if path != workspace]
+    written = [real(workspace / path.partition("*")[0]) for path in sealing.written]
+    rewritten = set(_existing(workspace, sealing.written))
+
+    def unshared(path: Path) -> Iterator[Path]:
+        """A folder that holds the work itself is no secret, and one that holds the visible tests is so only in part."""
+        if path in shown or any(within(each, [path]) for each in written):
+            return
+        if any(within(each, [path]) for each in shown):
+            for inner in path.iterdir():
+                yield from () if inner.name in ("conftest.py", "__init__.py") else unshared(inner)
+        elif path not in rewritten or is_test(os.path.relpath(path, workspace)):
+            yield from (path, *path.parent.glob(f"__pycache__/{path.stem}.*"))
+
+    named = [path for path in _existing(workspace, sealing.sealed) if not within(workspace, [path])]
+    # The plan spells the checks out, and git keeps copies of both.
+    copies = [Path(bench.context.plan_file or workspace / ".git"), workspace / ".git"]
+    return [*(each for path in named if _is_data(path, workspace) for each in unshared(path)), *map(real, copies)]
+
+
+def _existing(workspace: Path, words: list[str]) -> Iterator[Path]:
+    for word in filter(None, words):
+        root = Path("/") if word.startswith("/") else workspace
+        try:
+            found = [root / word] if (root / word).exists() else list(root.glob(word.lstrip("/")))
+        except (OSError, ValueError, IndexError):  # Most words of a command are no paths.
+            continue
+        yield from map(real, found)
+
+
+def _is_data(path: Path, workspace: Path) -> bool:
+    """The program that runs a sealed check may be the one that runs the others."""
+    return path.parent.name not in ("bin", "sbin") and (within(path, [workspace]) or not within(path, _SYSTEM))

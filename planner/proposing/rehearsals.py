@@ -1,0 +1,59 @@
+"""Trying a bridge or a first plan in a throwaway view of the workspace, so that the result can choose among several.
+
+Only what can have no effect outside that view is rehearsed: commands, with no network.
+"""
+
+from dataclasses import replace
+
+import networkx as nx
+
+from replan.planner.errors import PlanError
+from replan.planner.plan import checks
+from replan.planner.plan.expressions import as_text
+from replan.planner.plan.model import Node
+from replan.planner.proposing import rules
+from replan.planner.proposing.guards import guard_for
+from replan.planner.run.board import NOT_CARRIED, Board
+from replan.planner.run.messages import CANDIDATE, DONE_WHEN, Attempt, Vet, split_id
+from replan.planner.search.candidates import Candidate, Search
+
+
+def send(board: Board, id: str, search: Search, candidate: Candidate) -> bool:
+    """False if none of it is safe to rehearse."""
+    state, mended = board.state, split_id(id)[0]
+    try:
+        change = rules.admit_bridge(board, id, rules.read_bridge(candidate.reply or {}))
+    except PlanError:
+        return False
+    if state.plan.sandbox.network:
+        return False
+    nodes = change.plan.nodes | {DONE_WHEN: Node(post=change.plan.done_when, needs=tuple(change.nodes))}
+    graph: nx.DiGraph[str] = nx.DiGraph()
+    graph.add_nodes_from(unseen := [mended] if mended in nodes else list(change.until))
+    while unseen:
+        for need in nodes[each := unseen.pop()].needs:
+            if need not in state.nodes or state.nodes[need].state != "verified":
+                unseen += [need] * (need not in graph)
+                graph.add_edge(need, each)
+    steps, before = [], state.plan.nodes.get(mended, Node())
+    for each in nx.topological_sort(graph):
+        spec = nodes[each]
+        if not _is_safe(spec) or (each != mended and each not in change.nodes):
+            break
+        guard = guard_for(board, change.plan, spec, before, layer=state.errands_made + 1)
+        guard = replace(guard, action=True, rehearsal=not spec.proposed)
+        steps.append(
+            Attempt(id if each == mended else each, 0, "act", spec.without(NOT_CARRIED | {"for_each"}), guard=guard)
+        )
+    if not any(step.spec.proposed for step in steps):
+        return False
+    errand = Vet(id, search.id, candidate.index, steps=steps)
+    board.send_errand(CANDIDATE, errand, f"rehearse {search.kind} {candidate.index} for {id}", board.spec(id))
+    return True
+
+
+def _is_safe(spec: Node) -> bool:
+    """And telling: an author's node that wants a secret or the network would fail whatever was put ahead of it."""
+    reaches_out = any(isinstance(check, checks.HttpCheck) for check in (*spec.pre, *spec.post))
+    plain = spec.kinds in (["run"], []) and not spec.when and "secrets" not in as_text(spec.env or {})
+    return plain and not reaches_out and not spec.approve and spec.effect != "irreversible"

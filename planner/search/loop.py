@@ -1,0 +1,191 @@
+"""The one search loop: draw, climb the cascade, stop by the rules, and choose.
+
+    structure -> duplicates -> post -> sealed -> score -> judges
+
+It serves `generate`, repairs, bridges and first plans. What differs between them is in their `Subject`.
+"""
+
+from statistics import fmean, pstdev
+from typing import Protocol
+
+from replan.planner.evidence import Fact
+from replan.planner.plan.selection import Generate, Judges
+from replan.planner.proposing import asking, patching
+from replan.planner.run.board import Board
+from replan.planner.run.messages import Draw, Outcome, Sample, Vet, Want
+from replan.planner.search import generating, stopping
+from replan.planner.search.candidates import Candidate, Search
+from replan.planner.search.strategies import CLIMBERS, POLICIES, shortlist
+
+
+class Subject(Protocol):
+    def settings(self, board: Board, id: str, search: Search) -> Generate: ...
+
+    def admit(self, board: Board, id: str, search: Search, candidate: Candidate, sample: Sample) -> None:
+        """Level 1. A sound candidate is given its `key`, and any other its `facts`."""
+
+    def send_vet(self, board: Board, id: str, search: Search, candidate: Candidate) -> bool:
+        """Send for levels 3 and 4. False if there is nothing to run."""
+
+    def on_vetted(self, board: Board, id: str, vet: Vet, candidate: Candidate) -> None: ...
+
+    def conclude(self, board: Board, id: str, search: Search, why: str) -> None:
+        """Use the best candidate, or go on up the ladder."""
+
+
+def _subject(search: Search) -> Subject:
+    return patching if search.kind in ("repair", "bridge", "plan") else generating
+
+
+def _judges(board: Board, id: str, search: Search) -> Judges | None:
+    return board.spec(id).judges if _subject(search) is generating else None
+
+
+def on_sample(board: Board, draw: Draw, number: int, outcome: Outcome) -> None:
+    state, id, sample = board.state, draw.node, outcome.sample or Sample(flaw="cancelled")
+    state.spent.tokens += sample.tokens
+    state.spent.usd += sample.usd
+    state.tools |= sample.tools
+    said = {"reply": sample.reply} if sample.reply is not None else {"flaw": sample.flaw}
+    cost = {"tokens": sample.tokens, "usd": sample.usd, "seconds": outcome.seconds}
+    about = {"request": draw.request["kind"], "search": draw.search, "candidate": draw.request["sample"]}
+    board.note("sample", id, attempt=number, **about, **cost, **said)
+    if (search := asking.search_of(board, draw)) is None:
+        return  # It is paid for, and no longer wanted.
+    want = draw.want or Want(search.sample)
+    search.tokens += sample.tokens
+    if sample.need:
+        state.needs[search.kind] = state.needs.get(search.kind, sample.need) | sample.need
+    if sample.stop in ("tokens", "usd") or (sample.reply is None and board.time_left <= 0):
+        asking.put_back(board, id, search, draw, want, sample)
+    elif want.judge is not None:
+        _on_mark(board, id, search, search.candidates[want.sample], sample)
+    elif sample.stop == "outage":
+        search.ceiling, search.flaw = "outage", sample.flaw
+    else:
+        candidate = Candidate(want.sample, number, want.round, want.parents, sample.tokens, facts=outcome.facts)
+        candidate.changes = outcome.changes or sample.reply if _may_need_a_person(board, id, search) else None
+        _on_candidate(board, id, search, candidate, sample)
+    advance(board, id, search)
+
+
+def _may_need_a_person(board: Board, id: str, search: Search) -> bool:
+    spec = board.spec(id)
+    return _subject(search) is generating and bool(spec.judges or not (spec.post or spec.sealed))
+
+
+def _on_candidate(board: Board, id: str, search: Search, candidate: Candidate, sample: Sample) -> None:
+    if not search.sample and _subject(search) is patching:
+        board.state.spent.repairs += search.kind == "repair"
+        board.note("try", id, request=search.kind, charged=search.charged)
+    search.sample += 1
+    if (why := (sample.reply or {}).get("give_up")) is not None:
+        candidate.gave_up, candidate.facts = True, [Fact("the proposer gave up", None, str(why)[:500])]
+    _subject(search).admit(board, id, search, candidate, sample)
+    twin = next((each for each in search.candidates.values() if each.key == candidate.key), None)
+    search.candidates[candidate.index] = candidate
+    if not candidate.key:
+        asking.settle(board, id, search, candidate, "failed")
+    elif twin:
+        candidate.level, candidate.same_as, candidate.reply = "duplicates", twin.index, None
+        asking.settle(board, id, search, candidate, "duplicate")
+    else:
+        candidate.level = "duplicates"
+
+
+def on_vetted(board: Board, vet: Vet, number: int, outcome: Outcome) -> None:
+    id, found = vet.node, outcome.vetted
+    board.note("vetted", id, attempt=number, search=vet.search, candidate=vet.candidate, seconds=outcome.seconds)
+    if (search := asking.search_of(board, vet)) is None:
+        return
+    candidate = search.candidates[vet.candidate]
+    candidate.vet, candidate.facts = number, outcome.facts
+    if found:
+        candidate.level, candidate.progress, candidate.score = found.level, found.progress, found.score
+        candidate.holds = found.verdict == "pass"
+    _subject(search).on_vetted(board, id, vet, candidate)
+    if not found or found.verdict == "unknown":
+        asking.settle(board, id, search, candidate, "unknown")
+    else:
+        _after_checks(board, id, search, candidate)
+    advance(board, id, search)
+
+
+def _after_checks(board: Board, id: str, search: Search, candidate: Candidate) -> None:
+    judges, how = _judges(board, id, search), _subject(search).settings(board, id, search)
+    steers = how.strategy in CLIMBERS and not board.spec(id).score and candidate.level == "post"
+    if judges and (candidate.holds or steers):
+        candidate.fate = "judging"
+        asking.ask(board, id, search, [Want(candidate.index, judge=each) for each in range(len(judges.models))])
+    else:
+        asking.settle(board, id, search, candidate, "passed" if candidate.holds else "failed")
+
+
+def _on_mark(board: Board, id: str, search: Search, candidate: Candidate, sample: Sample) -> None:
+    judges, answers = _judges(board, id, search), (sample.reply or {}).get("answers")
+    assert judges
+    whole = isinstance(answers, list) and len(answers) == len(judges.questions)
+    candidate.marks.append(fmean(answers) if answers and whole and all(type(a) is bool for a in answers) else None)
+    if len(candidate.marks) == len(judges.models):
+        _rate(board, id, search, candidate)
+
+
+def _rate(board: Board, id: str, search: Search, candidate: Candidate) -> None:
+    """A panel that is not whole gives no rating, since the missing judge might have objected."""
+    judges, marks = _judges(board, id, search), [mark for mark in candidate.marks if mark is not None]
+    if judges and len(marks) == len(judges.models):
+        candidate.rating = min(marks) if judges.rank == "min" else fmean(marks) - judges.spread * pstdev(marks)
+    candidate.level = "judges" if candidate.holds else candidate.level
+    asking.settle(board, id, search, candidate, "passed" if candidate.holds else "failed")
+
+
+def _is_busy(board: Board, search: Search) -> bool:
+    return bool(asking.out_for(board, search) or search.having("due") or (search.wants and not search.ceiling))
+
+
+def advance(board: Board, id: str, search: Search) -> None:
+    """Take the search as far as it can go without a reply."""
+    subject, spec = _subject(search), board.spec(id)
+    how = subject.settings(board, id, search)
+    for candidate in shortlist(search, how, all_in=not _is_busy(board, search)):
+        if subject is generating and generating.has_checks(spec) and not _has_room(board):
+            candidate.fate = "due"
+            board.state.vetting.append(id)
+        else:
+            _vet(board, id, search, candidate)
+    ranks = subject is generating and bool(spec.score or spec.judges)
+    won = not ranks and bool(search.having("passed"))  # With nothing to rank by, the first pass wins.
+    if not won and _is_busy(board, search):
+        return
+    for candidate in search.having("judging"):  # A ceiling has cut the panel short.
+        _rate(board, id, search, candidate)
+    why = stopping.reason(search, how)
+    if not why and (batch := POLICIES[how.strategy](search, how)):
+        asking.ask_for(board, id, search, batch)
+        return
+    asking.dismiss(board, search)
+    for candidate in search.having("waiting", "due", "vetting"):
+        asking.settle(board, id, search, candidate, "unchecked")
+    subject.conclude(board, id, search, why or "depth")
+
+
+def _vet(board: Board, id: str, search: Search, candidate: Candidate) -> None:
+    candidate.fate = "vetting"
+    if not _subject(search).send_vet(board, id, search, candidate):
+        candidate.holds = True
+        _after_checks(board, id, search, candidate)
+
+
+def _has_room(board: Board) -> bool:
+    return sum(isinstance(errand, Vet) for errand in board.errands()) < board.state.plan.parallel
+
+
+def dispatch(board: Board) -> bool:
+    """Send out what has waited its turn. True if a search met a ceiling, and has gone on from there."""
+    state = board.state
+    while state.vetting and _has_room(board):
+        if (search := asking.search_at(board, id := state.vetting.pop(0))) and (due := search.having("due")):
+            _vet(board, id, search, due[0])
+    if (stopped := asking.dispatch(board)) and (search := asking.search_at(board, stopped)):
+        advance(board, stopped, search)
+    return bool(stopped)
