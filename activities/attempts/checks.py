@@ -9,7 +9,6 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, singledispatch
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,11 @@ from replan.activities.attempts.actions import exit_facts, parse_json
 from replan.activities.attempts.bench import NO_OUTPUT
 from replan.activities.attempts.scope import OutputLost, Scope
 from replan.activities.processes.calls import is_importable
+from replan.activities.processes.commands import Exit, shell, tail
 from replan.activities.processes.invoke import too_large
+from replan.activities.schemas import misfits
+from replan.activities.testing import driver
+from replan.activities.testing.report import Report
 from replan.planner import limits
 from replan.planner.errors import EngineError
 from replan.planner.evidence import CheckRecord, Fact, Verdict
@@ -33,7 +36,6 @@ RECHECK_SECONDS = 10.0
 EX_TEMPFAIL = 75
 _NOT_RUN = 126
 """From here up, an exit code says that the program could not run, or was ended by a signal."""
-_MOST_SCHEMA_FACTS = 10
 PASS = Verdict("pass")
 
 
@@ -121,18 +123,10 @@ def _contains(fd: int, size: int, text: str) -> bool:
 
 
 def _misfits(where: str, value: Any, schema: Any) -> list[Fact]:
-    from jsonschema import validators
-    from referencing import Registry
     from referencing.exceptions import Unresolvable
 
-    kind = validators.validator_for(schema, default=validators.Draft202012Validator)
-    try:  # With an empty registry, a $ref never reaches the network.
-        errors = list(
-            islice(
-                kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER).iter_errors(value),
-                _MOST_SCHEMA_FACTS,
-            )
-        )
+    try:
+        errors = misfits(value, schema, formats=True)
     except Unresolvable as error:
         raise ExpressionError(f"the schema refers to something outside itself: {error.ref}") from None
     return [
@@ -179,6 +173,48 @@ def _command(check: checks.CommandCheck, scope: Scope) -> Verdict:
     if ended.timed_out or ended.code == EX_TEMPFAIL:
         return Verdict("unknown", facts)
     return Verdict("fail", facts) if 0 < (ended.code or 0) < _NOT_RUN else _broken(scope, facts)
+
+
+@judge.register
+def _tests(check: checks.TestsCheck, scope: Scope) -> Verdict:
+    folder, timeout = _check_folder(scope), scope.limit(check.timeout)
+    runner = scope.argv(check.run)
+    if isinstance(check.run, str) and not check.junit:  # The driver adds pytest's arguments.
+        runner = [*shell(f'{check.run.rstrip()} "$@"'), "bash"]
+    argv, env = driver.command(runner, [scope.text(path) for path in check.tests], check.junit), scope.env(check.env)
+    ended = scope.execute(folder, argv, scope.bench.workspace, env, timeout and time.time() + timeout)
+    if ended is None or ended.killed:
+        return Verdict("unknown", [Fact(str(check), "a report", "it was killed")])
+    try:
+        with (folder / "stdout").open("rb") as lines:
+            report = Report(lines)
+    except (FileNotFoundError, ValueError):
+        return Verdict("unknown", exit_facts(str(check), ended, (0,), timeout, folder))
+    if unreadable := report.brief["unreadable"]:
+        return _broken(scope, [Fact(path, "tests that can be read", why) for path, why in unreadable.items()])
+    if ended.timed_out or ended.overflowed:
+        cause = exit_facts(report.running or str(check), ended, (0,), timeout, folder)[0]
+        # A proposer's code that hangs is wrong, and a second look would only hang again.
+        return _broken(scope, [*report.failures(), cause]) if scope.box else Verdict("unknown", [cause])
+    return _reported(check, scope, report, ended, report.plain(tail(folder / "stderr"), last=True))
+
+
+def _reported(check: checks.TestsCheck, scope: Scope, report: Report, ended: Exit, said: str) -> Verdict:
+    exited = f"exit {ended.code}: {said}".removesuffix(": ")
+    if not report.began:
+        runner = check.run if isinstance(check.run, str) else " ".join(check.run)
+        wanted = "a runner that writes JUnit XML to $REPLAN_REPORT" if check.junit else "a pytest that starts"
+        hint = [Fact("PYTHONPATH", "set under the check's `env`", "set in `run`")] * ("PYTHONPATH=" in runner)
+        return _broken(scope, [Fact(runner, wanted, exited), *hint * (not check.junit)])
+    if facts := report.failures():
+        return Verdict.of(facts)
+    if not report.is_whole:
+        return Verdict.of([Fact(report.running or str(check), "tests that run to their end", "the process was ended")])
+    expect = check.expect if isinstance(check.expect, int) else [scope.text(name) for name in check.expect]
+    facts = report.gaps(expect, [scope.text(name) for name in check.may_skip])
+    if not facts and ended.code != (0 if check.junit else 1):  # The canaries that fail make pytest exit 1.
+        facts = [Fact(str(check), "a runner that ends as its report says", exited)]
+    return Verdict.of(facts)
 
 
 @judge.register

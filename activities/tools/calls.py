@@ -4,16 +4,14 @@ import asyncio
 import json
 import time
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, cast
 
 import httpx2
-from jsonschema import validators
 from mcp import types
 from mcp.shared.exceptions import MCPError, SessionNotFoundError
-from referencing import Registry
 
 from replan.activities.processes.invoke import too_large
+from replan.activities.schemas import misfits
 from replan.activities.tools.base import Failed, NoResult, Outcome, Output, Server, ToolInfo
 from replan.activities.tools.connections import Connection, Connections, cause
 from replan.planner import limits
@@ -23,7 +21,6 @@ from replan.planner.evidence import Fact
 IDEMPOTENCY_KEY = "replan/idempotency-key"
 """Its name in a request's `_meta`."""
 
-_MOST_FACTS = 10
 # The SDK makes up errors of its own for a reply that it could not get or read, such as a gateway's 504.
 _SDK_CODES = (types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT, types.PARSE_ERROR, types.INVALID_REQUEST)
 _SDK_HTTP_ERROR = "Server returned an error response"
@@ -59,10 +56,8 @@ class Call:
         if self.tool not in schemas:
             actual = f"no tool '{self.tool}'{nearest(self.tool, schemas)}"
             return [Fact(self.where, f"a tool that the plan may use of {self.server.name}", actual)]
-        schema = schemas[self.tool]
-        try:  # With an empty registry, a $ref never reaches the network.
-            kind = validators.validator_for(schema, default=validators.Draft202012Validator)
-            errors = list(islice(kind(schema, registry=Registry()).iter_errors(self.arguments), _MOST_FACTS))
+        try:
+            errors = misfits(self.arguments, schemas[self.tool], formats=False)
         except Exception:  # The server's schema is at fault, so the server must judge the arguments itself.
             return []
         return [Fact(f"{self.where} {error.json_path}", "arguments that fit", error.message) for error in errors]

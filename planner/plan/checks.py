@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 from difflib import get_close_matches
 from functools import lru_cache
-from typing import Annotated, Any, ClassVar, get_args
+from typing import Annotated, Any, ClassVar, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, field_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
 from replan.planner.plan.values import (
     CommandLine,
@@ -98,6 +98,38 @@ class CommandCheck(BaseCheck):
     timeout: Duration | None = None
 
 
+_COUNT_OR_NAMES = Discriminator(lambda value: "<count>" if str(value).lstrip("-").isdigit() else "<names>")
+
+
+class TestsCheck(BaseCheck):
+    """Holds when the runner's report shows that every expected test ran and passed. Exit 0 is not enough."""
+
+    key = "tests"
+    tests: Annotated[Many[Annotated[Text, Field(min_length=1)]], Field(min_length=1)]
+    """Folders, files or FILE::NAME."""
+    run: CommandLine = ("python3", "-m", "pytest")
+    """What starts pytest. With `junit`, the whole command of any runner."""
+    junit: bool = False
+    """`run` writes JUnit XML to the path in $REPLAN_REPORT."""
+    expect: Annotated[
+        Annotated[int, Field(ge=1), Tag("<count>")] | Annotated[Many[Text], Tag("<names>")], _COUNT_OR_NAMES
+    ] = ()
+    """The least number of tests that must pass, or names that must be among them."""
+    may_skip: Many[Text] = ()
+    """Tests that may be skipped, xfailed or left out. A * stands for any text."""
+    env: dict[Variable, Text] | None = None
+    timeout: Duration | None = None
+
+    @model_validator(mode="after")
+    def _knows_what_to_expect(self) -> Self:
+        if self.junit and not (self.expect and "run" in self.model_fields_set):
+            raise ValueError("`junit` needs `run`, and `expect` with a count or names")
+        return self
+
+    def __str__(self) -> str:
+        return f"tests: {' '.join(self.tests)}"
+
+
 class HttpCheck(BaseCheck):
     """Holds when the reply to a GET fits. No reply, 429 or 5xx means unknown."""
 
@@ -151,6 +183,7 @@ class EnvCheck(BaseCheck):
 _AnyCheck = (
     Annotated[FileCheck, Tag("<file>")]
     | Annotated[CommandCheck, Tag("<cmd>")]
+    | Annotated[TestsCheck, Tag("<tests>")]
     | Annotated[HttpCheck, Tag("<http>")]
     | Annotated[CallCheck, Tag("<call>")]
     | Annotated[ExprCheck, Tag("<expr>")]

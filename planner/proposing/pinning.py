@@ -43,4 +43,4 @@ def looks_at_content(check: checks.BaseCheck) -> bool:
             return any(path[0] == "output" for path in expression(check.expr).paths)
         case checks.SchemaCheck():
             return check.schema_ not in (True, {})
-    return isinstance(check, checks.CallCheck)
+    return isinstance(check, checks.CallCheck | checks.TestsCheck)

@@ -48,10 +48,26 @@ def mentioned(check: checks.BaseCheck) -> list[str]:
             words = [check.file]
         case checks.CommandCheck():
             words = _words(check.cmd, "")
+        case checks.TestsCheck():
+            words = [*_test_paths(check), *_words(check.run, "")]
         case checks.CallCheck(call=str(function)):
             module = function.partition(":")[0]
             words = [module] if module.endswith(".py") else _module_paths(module)
     return [path for path in dict.fromkeys(map(posixpath.normpath, words)) if path != "."]
+
+
+def commands_of(check: checks.BaseCheck) -> list[str | tuple[str, ...]]:
+    """What a check runs. Each of its test files and folders counts as a script that is run."""
+    match check:
+        case checks.CommandCheck():
+            return [check.cmd]
+        case checks.TestsCheck():
+            return [check.run, *((posixpath.join(".", path),) for path in _test_paths(check))]
+    return []
+
+
+def _test_paths(check: checks.TestsCheck) -> list[str]:
+    return [target.partition("::")[0] for target in check.tests]
 
 
 def _words(command: str | Sequence[str], cwd: str) -> Iterator[str]:
