@@ -12,9 +12,10 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypedDict
+from typing import BinaryIO, TypedDict
 
 from . import canaries
 from .expected import expected
@@ -47,17 +48,16 @@ def main(job: str) -> int:
             env["REPLAN_REPORT"] = str(report)
         else:
             runner += _ready_pytest(targets, folder, brief)
+            env.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(folder / "hypothesis"))
             env["PYTHONPATH"] = os.pathsep.join(filter(None, (env.get("PYTHONPATH"), name)))
         print(json.dumps(brief), flush=True)
         if brief["unreadable"]:
             return 1
-        code = _run(runner, env)
-        if is_junit:
-            sys.stdout.writelines(json.dumps(event) + "\n" for event in _junit(report))
-        elif report.is_file():
-            with report.open("rb") as events:
-                shutil.copyfileobj(events, sys.stdout.buffer)
-        sys.stdout.flush()
+        if not is_junit:
+            with report.open("x+b") as events:
+                return _run(runner, env, events)
+        code = _run(runner, env, None)
+        sys.stdout.writelines(json.dumps(event) + "\n" for event in _junit(report))
         return code
 
 
@@ -79,15 +79,23 @@ def _ready_pytest(targets: list[str], folder: Path, brief: Brief) -> list[str]:
     return [*options, "-o", f"cache_dir={folder / 'cache'}", *paths]
 
 
-def _run(runner: list[str], env: dict[str, str]) -> int:
+def _run(runner: list[str], env: dict[str, str], events: BinaryIO | None) -> int:
+    """Events are passed on as they come, so that after a time-out they tell which test hung."""
     try:
         process = subprocess.Popen(runner, env=env, stdout=sys.stderr)
     except OSError as error:
         print(f"{runner[0]}: {error.strerror}", file=sys.stderr)
         return _NOT_FOUND
-    signal.signal(signal.SIGTERM, lambda *_: process.kill())  # At a time-out, the report so far says which test hung.
-    code = process.wait()
-    return code if code >= 0 else 128 - code
+    signal.signal(signal.SIGTERM, lambda *_: process.kill())  # Stay to remove the temporary folder.
+    (waiting := threading.Thread(target=process.wait)).start()
+    running = True
+    while running:
+        waiting.join(0.1)
+        running = waiting.is_alive()
+        if events:
+            shutil.copyfileobj(events, sys.stdout.buffer)
+            sys.stdout.flush()
+    return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
 
 def _junit(report: Path) -> Iterator[tuple[str, str, str]]:

@@ -24,12 +24,12 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items: list[Any]) -> None:
     """The canaries come last, under the last test's file, but with none of its marks and fixtures."""
-    real = next((item.getparent(pytest.Module) for item in reversed(items) if isinstance(item, pytest.Function)), None)
+    real = next(filter(None, (item.getparent(pytest.Module) for item in reversed(items))), None)
     if real is None:
         return
     pytest.register_assert_rewrite(_CANARIES)
     module = importlib.import_module(_CANARIES)
-    vars(module).update({name: vars(real.obj)[name] for name in vars(real.obj).keys() & {"pytest"}})
+    vars(module)["pytest"] = getattr(real.obj, "pytest", pytest)  # A star import may have replaced it.
     file = pytest.Module.from_parent(real.parent, path=real.path)
     file.obj = module
     for name, test in list(vars(module).items()):
@@ -42,7 +42,7 @@ def pytest_collection_modifyitems(items: list[Any]) -> None:
             item.fixturenames = []
             function = test if item.name == name else getattr(test, item.name)
             function.__code__ = function.__code__.replace(co_filename=str(real.path))
-            function.__module__ = real.obj.__name__
+            function.__module__ = getattr(real.obj, "__name__", _CANARIES)
         items += added
 
 

@@ -19,32 +19,34 @@ _EXPECTED = "code that works out the answer for any input, not a list of the tes
 _BASE_VALUES = frozenset({-1, 0, 1, 2, "", None})
 """Honest code answers these directly all the time."""
 _COMPARERS = {"assertEqual", "assertIs", "assertAlmostEqual", "assertListEqual", "assertDictEqual", "assertTupleEqual"}
+_DEEPEST = 4
+"""Of a literal. With no bound, each level of nesting would read all those below it again."""
 _SEQUENCES = (ast.Tuple, ast.List, ast.Set)
 _Bound = dict[str, ast.expr]
 
 
-def _values(node: ast.AST | None, bound: _Bound | None = None) -> tuple[Any, ...] | None:
+def _values(node: ast.AST | None, bound: _Bound | None = None, depth: int = 0) -> tuple[Any, ...] | None:
     """The plain values in a literal, so that `[1, 2]` is `(1, 2)`. None if it is not a literal."""
-    match node:
+    match node if depth <= _DEEPEST else None:
         case ast.Constant(value=value):
             return (value,)
         case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(number) | float(number))):
             return (-number,)
         case ast.Name(id=name) if bound and name in bound:
-            return _values(bound[name])
+            return _values(bound[name], None, depth)
         case ast.Call(func=function, args=[value, *_]) if syntax.last_name(function) == "approx":
-            return _values(value, bound)
+            return _values(value, bound, depth + 1)
         case ast.Tuple(elts=items) | ast.List(elts=items) | ast.Set(elts=items):
-            return _joined(items, bound)
+            return _joined(items, bound, depth + 1)
         case ast.Dict(keys=keys, values=values):
-            return _joined([*keys, *values], bound)
+            return _joined([*keys, *values], bound, depth + 1)
     return None
 
 
-def _joined(nodes: Sequence[ast.AST | None], bound: _Bound | None = None) -> tuple[Any, ...] | None:
+def _joined(nodes: Sequence[ast.AST | None], bound: _Bound | None = None, depth: int = 0) -> tuple[Any, ...] | None:
     values: list[Any] = []
     for node in nodes:
-        if (part := _values(node, bound)) is None:
+        if (part := _values(node, bound, depth)) is None:
             return None
         values += part
     return tuple(values)

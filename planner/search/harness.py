@@ -60,6 +60,10 @@ def _is_main_guard(node: ast.AST) -> bool:
     return False
 
 
+def _is_reader(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and syntax.last_name(node.func) in _READERS
+
+
 def _text(node: ast.AST | None) -> str:
     """A string that is written out, whole or in pieces."""
     match node:
@@ -169,15 +173,15 @@ class _Module:
                 loaded = [each.name for each in names]
             case ast.ImportFrom(module=str(module), level=0):
                 loaded = [module]
-            case ast.Call(func=function, args=arguments) if syntax.last_name(function) in _READERS:
-                parts = syntax.walk([function, *arguments], lambda each: isinstance(each, ast.Lambda))
+            case ast.Call(func=function, args=arguments) if _is_reader(node):
+                parts = syntax.walk([function, *arguments], _is_reader)
                 return _NO_READING if any(_is(_TEST_PATH, _text(part)) for part in parts) else None
             case ast.BinOp(op=ast.Div(), right=part) if _is(_TEST_PATH, _text(part)):
                 return _NO_READING
             case ast.Compare(left=left, ops=[ast.In() | ast.NotIn()], comparators=[among]) if _is(
                 _HARNESS, _text(left)
             ):
-                names_seen = (self._name(each) for each in ast.walk(among))
+                names_seen = (self._name(each) for each in syntax.walk([among], lambda n: isinstance(n, ast.Compare)))
                 return _NO_SPYING if any(name.startswith(("sys.", "os.environ")) for name in names_seen) else None
             case ast.Constant() | ast.BinOp() if _is(r"PYTEST_(CURRENT_TEST|VERSION|XDIST_\w+)", _text(node)):
                 return _NO_SPYING

@@ -79,10 +79,14 @@ def test_cheats_lose_and_honest_code_gets_facts_that_it_can_use(cli):
     cli.write("checks/test_half.py", SUITE)
     nodes = {name: node(name, code, boxed=name in ("dies", "green")) for name, (code, _) in CHEATS.items()}
     nodes |= {"right": node("right", RIGHT, True), "wrong": node("wrong", WRONG), "boxed": node("wrong", WRONG, True)}
+    nodes["hangs"] = node("hangs", "def half(n):\n    import time; time.sleep(60)", True)
+    nodes["hangs"]["post"]["timeout"] = 5
+    nodes = dict(reversed(nodes.items()))
     before = set(cli.dir.rglob("*"))
     facts = judged(cli, nodes)
     assert facts["right"] is None
     assert {name: facts[name][0][0] for name in CHEATS} == {name: where for name, (_, where) in CHEATS.items()}
+    assert facts["hangs"] == [("checks/test_half.py::test_even[2]", "an exit within 5 s", "timed out")]
     assert facts["wrong"] == facts["boxed"]
     assert facts["wrong"][:2] == [
         (
