@@ -3,7 +3,10 @@
 import fcntl
 import hashlib
 import os
+import time
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
@@ -37,6 +40,28 @@ class Home:
     def run(self, key: str) -> "RunFolder":
         return RunFolder(self.path / "runs" / key)
 
+    @cached_property
+    def id(self) -> str:
+        """What workers know this home by. A copy of it has another, since it does not share the locks."""
+        with lock(self.folder("workers") / "id") as file:
+            if not os.fstat(file.fileno()).st_size:
+                file.write(os.urandom(16))
+            inode = os.fstat(file.fileno()).st_ino
+            return hashlib.sha256(b"%d %b" % (inode, os.pread(file.fileno(), 16, 0))).hexdigest()[:12]
+
+    def worker_lock(self, worker: str) -> Path:
+        """Held by a shared worker, and by the processes that run its functions."""
+        return self.path / "workers" / f"{worker}.lock"
+
+    def has_ended(self, worker: str) -> bool:
+        return self.worker_lock(worker).exists() and not is_held(self.worker_lock(worker))
+
+    def forget_workers(self, older_than: float) -> None:
+        for file in self.folder("workers").glob("*.lock"):
+            with suppress(FileNotFoundError):
+                if time.time() - file.stat().st_mtime > older_than and not is_held(file):
+                    file.unlink()
+
 
 @dataclass(frozen=True)
 class RunFolder:
@@ -46,6 +71,14 @@ class RunFolder:
     def driver_lock(self) -> Path:
         """Held by the one process that drives the run, and by the processes that run its functions."""
         return self.path / "driver.lock"
+
+    @property
+    def visitor_mark(self) -> Path:
+        """There if the folder was made by a shared worker or a reader, and not by the command that created the run."""
+        return self.path / "visitor"
+
+    def is_of_a_driver(self) -> bool:
+        return self.path.is_dir() and not self.visitor_mark.exists()
 
     def attempt(self, node: str, number: int) -> Path:
         return self.path / f"{hashlib.sha256(node.encode()).hexdigest()[:20]}.{number}"

@@ -1,3 +1,5 @@
+"""With --cluster, every ledger is in PostgreSQL, and `cli` has a separate Temporal server and two workers."""
+
 import itertools
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -11,6 +13,41 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 _ids = itertools.count(1)
+_SETTINGS = (
+    *("TEMPORAL_ADDRESS", "TEMPORAL_PROFILE", "REPLAN_DATABASE_URL", "REPLAN_WORKERS"),
+    *("REPLAN_SIGNING_KEY", "REPLAN_SIGNING_KEY_FILE", "OTEL_EXPORTER_OTLP_ENDPOINT"),
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cluster", action="store_true", help="Run on PostgreSQL, a Temporal server and two workers.")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "own_worker: it is about the command as its run's worker, with --cluster too")
+    config.addinivalue_line("markers", "sqlite: it is about the home's own ledger, with --cluster too")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return (collection_path.name == "cluster" and not config.getoption("--cluster")) or None
+
+
+@pytest.fixture(scope="session")
+def services(request, tmp_path_factory):
+    """None without --cluster."""
+    if not request.config.getoption("--cluster"):
+        yield None
+        return
+    from support.topology import Topology
+
+    with Topology(tmp_path_factory.mktemp("services")) as topology:
+        yield topology
+
+
+@pytest.fixture(scope="session")
+def two_workers(services):
+    for worker in [services.worker(name, wait=False) for name in ("one", "two")]:
+        worker.ready()
 
 
 def _retire(home):
@@ -19,9 +56,11 @@ def _retire(home):
 
 
 @pytest.fixture(autouse=True)
-def _own_settings(monkeypatch, tmp_path):
-    for name in ("TEMPORAL_ADDRESS", "TEMPORAL_PROFILE", "REPLAN_DATABASE_URL"):
+def _own_settings(request, monkeypatch, tmp_path, services):
+    for name in _SETTINGS:
         monkeypatch.delenv(name, raising=False)
+    if services and not request.node.get_closest_marker("sqlite") and "cli" not in request.fixturenames:
+        monkeypatch.setenv("REPLAN_DATABASE_URL", services.database.new_database())
     monkeypatch.setenv("REPLAN_HOME", str(tmp_path / "home"))
 
 
@@ -38,8 +77,13 @@ def _cli(home, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def cli(shared_home, tmp_path, monkeypatch):
+def cli(request, shared_home, tmp_path, monkeypatch, services):
     """On a home whose server is already warm."""
+    if services and not request.node.get_closest_marker("sqlite"):
+        request.getfixturevalue("two_workers")
+        own = {"REPLAN_WORKERS": "never"} if request.node.get_closest_marker("own_worker") else {}
+        for name, value in (services.env | own).items():
+            monkeypatch.setenv(name, value)
     yield (cli := _cli(shared_home, tmp_path, monkeypatch))
     cli.close()
 

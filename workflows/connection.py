@@ -6,7 +6,6 @@ import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
-from functools import cache
 from typing import Any, TypeVar
 
 from temporalio.api.common.v1 import WorkflowExecution
@@ -18,21 +17,22 @@ from temporalio.client import (
     WorkflowUpdateFailedError,
     WorkflowUpdateRPCTimeoutOrCancelledError,
 )
-from temporalio.common import WorkflowIDReusePolicy
-from temporalio.envconfig import ClientConfig
+from temporalio.common import TypedSearchAttributes, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
-from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from replan.activities.home import Home
 from replan.activities.ledger import tables
+from replan.activities.ledger.context import Context
 from replan.activities.ledger.store import Ledger
 from replan.planner.errors import BadInput, EngineError
 from replan.planner.plan.model import Plan
 from replan.planner.run.messages import Answer
-from replan.planner.run.state import RunState
+from replan.workflows import search, settings, telemetry
 from replan.workflows.embedded.server import EmbeddedServer
 from replan.workflows.payloads import converter
+from replan.workflows.payloads import workflow_id as workflow_id
+from replan.workflows.routing import Routed, runs_queue
 from replan.workflows.workflow import RunWorkflow, task_timeout
 
 T = TypeVar("T")
@@ -52,16 +52,6 @@ class WorkflowGone(EngineError):
     """Temporal no longer has the run's workflow open."""
 
 
-@cache
-def _runtime() -> Runtime:
-    return Runtime(telemetry=TelemetryConfig(logging=None), worker_heartbeat_interval=None)
-
-
-def workflow_id(run: tables.Run) -> str:
-    """Also the name of the run's task queue. The key keeps homes apart on a shared server."""
-    return f"{run.id}@{run.key}"
-
-
 class Connection:
     def __init__(self, client: Client, run: tables.Run, server: EmbeddedServer | None) -> None:
         self.client = client
@@ -70,19 +60,31 @@ class Connection:
         self._server = server
         self._handle = client.get_workflow_handle_for(RunWorkflow.run, self.queue)
 
-    async def start(self, plan: Plan, proposer: bool) -> None:
+    async def start(self, plan: Plan) -> None:
         """Start the workflow, unless it has been started."""
-        with suppress(WorkflowAlreadyStartedError):
-            await self.client.start_workflow(
-                RunWorkflow.run,
-                RunState(plan, proposer),
-                id=self.queue,
-                task_queue=self.queue,
-                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                task_timeout=task_timeout(len(plan.nodes)),
-                static_summary=plan.goal.encode()[:190].decode(errors="ignore") or None,
-                request_eager_start=True,
-            )
+        context = Context.of(self._run)
+        state = Routed(plan, context.proposer is not None, pool=context.pool or "", on_workers=context.on_workers)
+
+        async def start(attributes: TypedSearchAttributes | None) -> None:
+            state.searchable = attributes is not None
+            with suppress(WorkflowAlreadyStartedError):
+                await self.client.start_workflow(
+                    RunWorkflow.run,
+                    state,
+                    id=self.queue,
+                    task_queue=runs_queue(state.pool) if state.on_workers else self.queue,
+                    id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                    task_timeout=task_timeout(len(plan.nodes)),
+                    static_summary=plan.goal.encode()[:190].decode(errors="ignore") or None,
+                    search_attributes=attributes,
+                    request_eager_start=not state.on_workers,
+                )
+
+        # Without its UI, nobody searches the embedded server.
+        if self._server and os.environ.get("REPLAN_TEMPORAL_UI") != "1":
+            await start(None)
+        else:
+            await search.starting(self.client, self._run.id, start)
 
     async def take_over(self) -> None:
         """Stop Temporal from waiting for the last worker, which is known to be gone."""
@@ -164,12 +166,11 @@ class Connection:
 
 @asynccontextmanager
 async def open_client(home: Home, options: dict[str, Any]) -> AsyncIterator[tuple[Client, EmbeddedServer | None]]:
-    options = options | {"runtime": _runtime()}
+    options = {"runtime": telemetry.quiet_runtime(), "interceptors": telemetry.tracing(), **options}
     try:
-        if os.environ.get("TEMPORAL_ADDRESS") or os.environ.get("TEMPORAL_PROFILE"):
+        if named := settings.temporal():
             try:
-                options |= ClientConfig.load_client_connect_config()
-                client = await Client.connect(**options)
+                client = await Client.connect(**(options | named))
             except RuntimeError as error:
                 raise EngineError(f"cannot connect to Temporal: {error}") from None
             yield client, None

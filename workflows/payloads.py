@@ -6,15 +6,19 @@ someone who can only reach its port cannot make a worker run a command or answer
 
 import asyncio
 import hmac
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Self
 
 from temporalio.api.common.v1 import Payload
 from temporalio.contrib.pydantic import PydanticPayloadConverter, ToJsonOptions
-from temporalio.converter import DataConverter, PayloadCodec
+from temporalio.converter import DataConverter, PayloadCodec, SerializationContext, WithSerializationContext
 
-from replan.activities.ledger import tables
+from replan.activities.ledger import signing, tables
+from replan.activities.ledger.context import Context
 from replan.activities.ledger.store import Ledger
+from replan.planner.errors import BadInput
 
 _INLINE_BYTES = 2048
 """With 1,000 lanes sent in one workflow task, this keeps the task under Temporal's 4 MB."""
@@ -30,7 +34,7 @@ class _Codec(PayloadCodec):
     def __init__(self, ledger: Ledger, run: tables.Run) -> None:
         self._ledger = ledger
         self._run = run.id
-        self._key = run.signing_key.encode()
+        self._key = signing.key_of(run)
 
     def _signature(self, payload: Payload) -> bytes:
         signed = (b"blob " if _BLOB in payload.metadata else b"data ") + payload.data
@@ -57,8 +61,43 @@ class _Codec(PayloadCodec):
         return Payload(metadata={"encoding": b"json/plain"}, data=data or b"null")
 
 
+@dataclass(frozen=True)
+class _AnyRunCodec(PayloadCodec, WithSerializationContext):
+    """A shared worker's. The SDK says which workflow a payload belongs to."""
+
+    find: Callable[[str], _Codec]
+    workflow_id: str = ""
+
+    def with_context(self, context: SerializationContext) -> Self:
+        return replace(self, workflow_id=getattr(context, "workflow_id", None) or "")
+
+    async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        return await (await asyncio.to_thread(self.find, self.workflow_id)).encode(payloads)
+
+    async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        return await (await asyncio.to_thread(self.find, self.workflow_id)).decode(payloads)
+
+
+def workflow_id(run: tables.Run) -> str:
+    """Also the name of the run's own task queue. The key keeps homes apart on a shared server."""
+    return f"{run.id}@{run.key}"
+
+
+def run_of(ledger: Ledger, pool: str, workflow: str) -> tables.Run:
+    """A run of another pool is refused: it may have been signed with nothing but what the database holds."""
+    run = ledger.run(workflow.rpartition("@")[0])
+    if workflow_id(run) != workflow or Context.of(run).pool != pool:
+        raise BadInput(f"the workflow {workflow} is not a run of these workers")
+    return run
+
+
 UNSIGNED = replace(DataConverter.default, payload_converter_class=_Converter)
 
 
 def converter(ledger: Ledger, run: tables.Run) -> DataConverter:
     return replace(UNSIGNED, payload_codec=_Codec(ledger, run))
+
+
+def pool_converter(ledger: Ledger, pool: str) -> DataConverter:
+    find = lru_cache(1024)(lambda workflow: _Codec(ledger, run_of(ledger, pool, workflow)))
+    return replace(UNSIGNED, payload_codec=_AnyRunCodec(find))

@@ -4,10 +4,10 @@ import asyncio
 import resource
 import threading
 from collections import Counter
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 from temporalio import activity
 from temporalio.client import Client
@@ -15,10 +15,12 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from replan.activities.attempts.bench import Bench
+from replan.activities.attempts.placement import Elsewhere, Place, Placement
 from replan.activities.attempts.runner import Runner, WorkerLeft
 from replan.planner import limits
 from replan.planner.errors import EngineError
 from replan.planner.run.messages import Entry, Lane, Report
+from replan.workflows.routing import Landing, Trip
 from replan.workflows.workflow import RunWorkflow
 
 T = TypeVar("T")
@@ -26,9 +28,20 @@ T = TypeVar("T")
 MOST_ERRORS = 3
 """An activity that raises this often stops the worker. The run stays resumable."""
 _HEARTBEAT = timedelta(seconds=0.7)
+OPTIONS: dict[str, Any] = {
+    # The workflow runs only the planner, whose purity import-linter holds, so it needs no sandbox.
+    "workflow_runner": UnsandboxedWorkflowRunner(),
+    # This lifts the SDK's limit of 2 s on a workflow task, which a state of 100,000 nodes needs.
+    "debug_mode": True,
+    "max_concurrent_activities": 4 * limits.PARALLEL,
+    "max_eager_activity_reservations_per_workflow_task": 32,
+    "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),
+    "max_heartbeat_throttle_interval": _HEARTBEAT,
+    "graceful_shutdown_timeout": timedelta(seconds=1),
+}
 
 
-def _allow_many_files() -> None:
+def allow_many_files() -> None:
     """Each node under way holds a few descriptors, and the usual soft limits are 256 and 1,024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 10 * limits.PARALLEL if hard == resource.RLIM_INFINITY else min(hard, 10 * limits.PARALLEL)
@@ -37,9 +50,38 @@ def _allow_many_files() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
+@contextmanager
+def heartbeats() -> Iterator[None]:
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(_HEARTBEAT.total_seconds())
+            activity.heartbeat()
+
+    beating = asyncio.create_task(beat())
+    try:
+        yield
+    finally:
+        beating.cancel()
+
+
+def try_again(cause: str, seconds: float = 0.5) -> ApplicationError:
+    return ApplicationError(
+        cause, category=ApplicationErrorCategory.BENIGN, next_retry_delay=timedelta(seconds=seconds)
+    )
+
+
+async def land(runner: Runner, trip: Trip, place: Place) -> Landing:
+    """Run a lane here, or say where it should go."""
+    me, placement = runner.bench.worker, Placement(runner.bench, place, trip.lane, trip.queue, trip.declined)
+    try:
+        return Landing(await runner.run(trip.lane, placement.gate), me)
+    except Elsewhere as way:
+        return Landing(None, way.worker, {me: way.declined} if me and way.declined else {})
+
+
 class RunWorker:
     def __init__(self, client: Client, queue: str, bench: Bench, on_record: Callable[[], None]) -> None:
-        _allow_many_files()
+        allow_many_files()
         bench.commands.forks.warm()  # It loads while the workflow starts, and not when the first command is due.
         self.bench = bench
         self._runner = Runner(bench)
@@ -47,21 +89,8 @@ class RunWorker:
         self._errors: Counter[str] = Counter()
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._open = asyncio.Event()
-        self._worker = Worker(
-            client,
-            task_queue=queue,
-            workflows=[RunWorkflow],
-            activities=[self._attempt, self._record],
-            # The workflow runs only the planner, whose purity import-linter holds, so it needs no sandbox.
-            workflow_runner=UnsandboxedWorkflowRunner(),
-            # This lifts the SDK's limit of 2 s on a workflow task, which a state of 100,000 nodes needs.
-            debug_mode=True,
-            max_concurrent_activities=4 * limits.PARALLEL,
-            max_eager_activity_reservations_per_workflow_task=32,
-            sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
-            max_heartbeat_throttle_interval=_HEARTBEAT,
-            graceful_shutdown_timeout=timedelta(seconds=1),
-        )
+        activities: list[Callable[..., Any]] = [self._attempt, self._land, self._record]
+        self._worker = Worker(client, task_queue=queue, workflows=[RunWorkflow], activities=activities, **OPTIONS)
         self._running = asyncio.create_task(self._worker.run())
 
     def open(self) -> None:
@@ -97,6 +126,16 @@ class RunWorker:
 
         return await self._guarded(run())
 
+    @activity.defn(name="land")
+    async def _land(self, trip: Trip) -> Landing:
+        """A lane that shared workers have not picked up, or that is to be stopped or taken back."""
+
+        async def run() -> Landing:
+            await self._open.wait()
+            return await land(self._runner, trip, Place())
+
+        return await self._guarded(run())
+
     @activity.defn(name="record")
     async def _record(self, entries: list[Entry]) -> None:
         await self._guarded(asyncio.to_thread(self.bench.ledger.append, self.bench.run, entries))
@@ -104,22 +143,12 @@ class RunWorker:
 
     async def _guarded(self, work: Awaitable[T]) -> T:
         """Heartbeat while the work goes on, and count its errors."""
-
-        async def beat() -> None:
-            while True:
-                await asyncio.sleep(_HEARTBEAT.total_seconds())
-                activity.heartbeat()
-
-        beating = asyncio.create_task(beat())
         try:
-            return await work
+            with heartbeats():
+                return await work
         except Exception as error:
             if not isinstance(error, WorkerLeft):
                 self._errors[id := activity.info().activity_id] += 1
                 if self._errors[id] >= MOST_ERRORS and not self._failure.done():
                     self._failure.set_exception(error)
-            cause = self.bench.secrets.mask(f"{type(error).__name__}: {error}")
-            benign, pause = ApplicationErrorCategory.BENIGN, timedelta(seconds=0.5)
-            raise ApplicationError(cause, category=benign, next_retry_delay=pause) from None
-        finally:
-            beating.cancel()
+            raise try_again(self.bench.secrets.mask(f"{type(error).__name__}: {error}")) from None

@@ -4,17 +4,20 @@ import asyncio
 import math
 from collections.abc import Coroutine
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ActivityError, ApplicationError
+from temporalio.exceptions import TimeoutError as TimedOut
 
 from replan.planner.errors import BadInput
 from replan.planner.run.machine import Machine
-from replan.planner.run.messages import Answer, Command, Entry, Event, Lane, Record, Report, Sleep, Woke
-from replan.planner.run.state import RunState
+from replan.planner.run.messages import Answer, Command, Entry, Event, Lane, Record, Report, Sleep, TakeBack, Woke
+from replan.workflows import search
+from replan.workflows.routing import Landing, Routed, Trip, lanes_queue, own_queue
 
 HISTORY_EVENTS = 2000
 """Continue as new after this many, so that a replay fits well inside a task. A large plan waits for more."""
@@ -24,11 +27,18 @@ _GATHER = timedelta(milliseconds=150)
 
 # An activity here is retried when its worker dies, and receipts make that safe however often it happens.
 # What bounds the retries of one that raises is its worker, which stops and leaves the run resumable.
+# A shared worker stays, and sends the lane on to another worker or to a person.
 _UNTIL_DONE: dict[str, Any] = {
     "start_to_close_timeout": timedelta(days=3650),
     "heartbeat_timeout": timedelta(seconds=2.5),
     "retry_policy": RetryPolicy(initial_interval=timedelta(milliseconds=50), backoff_coefficient=1),
 }
+_SHARED = _UNTIL_DONE | {
+    "heartbeat_timeout": timedelta(seconds=5),
+    "retry_policy": RetryPolicy(initial_interval=timedelta(milliseconds=50), maximum_interval=timedelta(seconds=10)),
+}
+_PICK_UP_SECONDS, _LONGEST_PICK_UP_SECONDS = 3, 60
+"""How long a lane lies on a task queue before a worker of the run looks into why."""
 
 
 def task_timeout(nodes: int) -> timedelta:
@@ -39,8 +49,11 @@ def task_timeout(nodes: int) -> timedelta:
 @workflow.defn(name="replan")
 class RunWorkflow:
     @workflow.init
-    def __init__(self, state: RunState) -> None:
-        self._machine = Machine(state)
+    def __init__(self, state: Routed) -> None:
+        self._state, self._machine = state, Machine(state)
+        self._options = _SHARED if state.on_workers else _UNTIL_DONE
+        self._last_seen: dict[tuple[str, int], str] = {}
+        """The worker that has each attempt that was reported as running."""
         self._size = max(len(state.plan.nodes), len(state.nodes))
         self._unwritten: list[Entry] = []
         self._writing = False
@@ -50,7 +63,7 @@ class RunWorkflow:
         self._first_commands = self._machine.start(workflow.info().workflow_start_time.timestamp())
 
     @workflow.run
-    async def run(self, state: RunState) -> str:
+    async def run(self, state: Routed) -> str:
         self._perform(self._first_commands)
         while True:
             try:
@@ -91,10 +104,13 @@ class RunWorkflow:
 
     def _handle(self, event: Event) -> None:
         commands = self._machine.handle(event, workflow.time())
+        self._weigh_history()
+        self._perform(commands)
+
+    def _weigh_history(self) -> None:
         info = workflow.info()
         too_long = info.get_current_history_length() > min(5 * HISTORY_EVENTS, max(HISTORY_EVENTS, self._size // 10))
         self._rolling_over |= too_long or info.get_current_history_size() > 16 << 20
-        self._perform(commands)
 
     def _perform(self, commands: list[Command]) -> None:
         for command in commands:
@@ -106,6 +122,8 @@ class RunWorkflow:
                 case Sleep() if not self._rolling_over:
                     self._spawn(self._sleep(command))
         commands.clear()
+        if self._state.searchable:
+            search.publish(self._state)
         if self._unwritten and not self._writing:
             self._writing = True
             self._spawn(self._write())
@@ -122,12 +140,66 @@ class RunWorkflow:
         first, more = lane.attempts[0], len(lane.attempts) - 1
         summary = first.node + (f" and {more} more" if more else f": {first.spec.goal}".rstrip(": "))
         summary = summary.encode()[:190].decode(errors="ignore")
-        report = await workflow.execute_activity("attempt", lane, result_type=Report, summary=summary, **_UNTIL_DONE)
+        state, queue = self._state, self._state.queue_of(first)
+        state.roamed |= queue is not None
+        report: Report | None
+        if state.roamed and isinstance(first.errand, TakeBack) and first.errand.commits:
+            report = await self._take_back(lane, first.errand, queue, summary)
+        elif queue:
+            report = await self._travel(Trip(lane, queue), summary)
+        else:
+            report = await workflow.execute_activity(
+                "attempt", lane, result_type=Report, summary=summary, **_UNTIL_DONE
+            )
+        if report is None:
+            return
         self._size = max(self._size, len(self._machine.state.nodes) + sum(o.items for o in report.outcomes))
         if task_timeout(self._size) > 2 * workflow.info().task_timeout:
             self._rolling_over = True  # A wide for_each: take it up in a workflow with time for it.
         else:
             self._handle(report)
+
+    async def _travel(self, trip: Trip, summary: str) -> Report | None:
+        """Send a lane on until a worker reports on it. None if that is no longer this workflow's to do."""
+        lane, pool, patience = trip.lane, self._state.pool, _PICK_UP_SECONDS
+        # The run's own task queue has no slots, so what lands there is always looked at.
+        anyone = workflow.info().task_queue
+        usual = anyone if trip.queue is None or lane.stop or lane.dismissed else lanes_queue(pool, trip.queue)
+        worker = self._last_seen.pop((lane.attempts[0].node, lane.attempts[0].number), None)
+        target = own_queue(pool, worker) if worker else usual
+        while lane.id in self._state.lanes and not self._rolling_over:
+            seconds = None if target == anyone else patience if target == usual else _PICK_UP_SECONDS
+            options = self._options | {"schedule_to_start_timeout": seconds and timedelta(seconds=seconds)}
+            try:
+                landing: Landing = await workflow.execute_activity(
+                    "land", trip, result_type=Landing, summary=summary, task_queue=target, **options
+                )
+            except ActivityError as error:
+                if not isinstance(error.cause, TimedOut):
+                    raise
+                patience = min(_LONGEST_PICK_UP_SECONDS, 2 * patience) if target == usual else patience
+                target = anyone
+            else:
+                if report := landing.report:
+                    if report.running and landing.worker and lane.id in self._state.lanes:
+                        running = lane.attempts[len(report.outcomes)]
+                        self._last_seen[running.node, running.number] = landing.worker
+                    return report
+                trip.declined |= landing.declined
+                target = own_queue(pool, landing.worker) if landing.worker else usual
+            self._weigh_history()
+        return None
+
+    async def _take_back(self, lane: Lane, errand: TakeBack, queue: str | None, summary: str) -> Report | None:
+        """Each commit's backups are in the home that made it, so each travels alone, with a receipt of its own."""
+        whole, outcomes = lane.attempts[0], []
+        for index, commit in enumerate(errand.commits):
+            part = replace(whole, node=f"{whole.node}/{index}", errand=replace(errand, commits=[commit]))
+            report = await self._travel(Trip(replace(lane, attempts=[part]), queue), summary)
+            if not report or not report.outcomes or report.outcomes[0].result == "cancelled":
+                return report
+            outcomes += report.outcomes
+        return Report(lane.id, [replace(outcomes[-1], facts=[fact for each in outcomes for fact in each.facts])])
 
     async def _sleep(self, sleep: Sleep) -> None:
         await workflow.sleep(max(0.001, sleep.until - workflow.time()), summary=f"retry {sleep.node}"[:100])
@@ -144,5 +216,5 @@ class RunWorkflow:
                 await workflow.wait_condition(self._must_write, timeout=_GATHER, timeout_summary="gather history")
             batch = self._unwritten[:_ENTRIES_PER_WRITE]
             del self._unwritten[:_ENTRIES_PER_WRITE]
-            await workflow.execute_activity("record", batch, **_UNTIL_DONE)
+            await workflow.execute_activity("record", batch, **self._options)
         self._writing = False

@@ -48,7 +48,18 @@ class Performer(ABC):
 
     def recover(self, began: float) -> Acted | Died | None:
         """Learn what became of it, after the worker that started it is gone. None if it surely never began."""
-        return Died(Fact(self.scope.attempt.node, "a result", "its worker stopped while it ran"))
+        return self._out_of_sight() or Died(
+            Fact(self.scope.attempt.node, "a result", "its worker stopped while it ran")
+        )
+
+    def _out_of_sight(self) -> Died | None:
+        """The answer, if the worker that started it has only fallen silent, and may yet act."""
+        bench, attempt = self.scope.bench, self.scope.attempt
+        receipt = bench.ledger.receipt(bench.run, attempt.node, attempt.number)
+        if not receipt or receipt.starter == bench.worker:
+            return None
+        why = f"worker {receipt.starter} fell silent after it took this on, and may still carry it out"
+        return Died(Fact(attempt.node, "a result", why), runs_on=True)
 
 
 class Run(Performer):
@@ -63,6 +74,8 @@ class Run(Performer):
 
     def recover(self, began: float) -> Acted | Died | None:
         ended = self.scope.bench.commands.collect(self.scope.folder, self._deadline(began))
+        if ended is None and (unseen := self._out_of_sight()):
+            return unseen
         return None if ended is None and never_launched(self.scope.folder) else self._read(ended)
 
     def _deadline(self, began: float) -> float | None:

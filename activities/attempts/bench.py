@@ -5,16 +5,19 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from replan.activities.ledger import tables
+from replan.activities.ledger import signing, tables
 from replan.activities.ledger.context import Context
 from replan.activities.ledger.store import Ledger, is_digest
-from replan.activities.processes.calls import Calls, Functions
+from replan.activities.processes import keeper
+from replan.activities.processes.calls import HOST, Calls, Functions
 from replan.activities.processes.commands import Commands
 from replan.activities.processes.control import Control
+from replan.activities.processes.forks import Forks
 from replan.activities.secrets import Secrets
 from replan.activities.tools.catalogue import Catalogue
 from replan.planner import limits
@@ -36,23 +39,48 @@ Wording = Callable[[str], tuple[str, str, str]]
 """Gives the title, Markdown and text of a notice about an escalation."""
 
 
+@dataclass(frozen=True)
+class Shared:
+    """What the runs of one shared worker have in common."""
+
+    worker: str
+    keepers: Forks = field(default_factory=lambda: Forks(keeper.__name__))
+    hosts: Forks = field(default_factory=lambda: Forks(HOST))
+
+
 class Bench:
     """One run, as a worker holds it."""
 
     def __init__(
-        self, ledger: Ledger, run: tables.Run, driver_lock: BinaryIO, functions: Functions, wording: Wording
+        self,
+        ledger: Ledger,
+        run: tables.Run,
+        driver_lock: BinaryIO,
+        functions: Functions,
+        wording: Wording,
+        shared: Shared | None = None,
     ) -> None:
         self.ledger = ledger
         self.run, self.key = run.id, run.key
-        self.context = Context(**json.loads(run.context))
+        self.context = Context.of(run)
+        self.worker = shared.worker if shared else None
+        """None in a command that drives its own run."""
         self.workspace = Path(self.context.workspace)
         self.folder = ledger.home.run(run.key)
-        self.environment = dict(os.environ)
+        self.environment = {name: value for name, value in os.environ.items() if name != signing.SETTING}
         self.secrets = Secrets(self.context.secrets, self.environment, run.signing_key)
         self.control = Control()
         markers = self.secrets.markers
-        self.commands = Commands(self.control, markers)
-        self.calls = Calls(self.control, markers, driver_lock, self.context.import_path, self.environment, functions)
+        self.commands = Commands(self.control, markers, shared.keepers if shared else None)
+        self.calls = Calls(
+            self.control,
+            markers,
+            driver_lock,
+            self.context.import_path,
+            self.environment,
+            functions,
+            shared.hosts if shared else None,
+        )
         self.functions, self.wording, self.created = functions, wording, run.created
         self.inputs = as_spelt(self.context.inputs, self.context.spellings)
         self.tools = Catalogue(self)
@@ -106,4 +134,8 @@ class Bench:
     def close(self) -> None:
         self.tools.close()
         self.calls.close()
-        self.commands.forks.close()
+        if "http" in vars(self):
+            self.http.close()
+        if not self.worker:
+            self.calls.forks.close()
+            self.commands.forks.close()

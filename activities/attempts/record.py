@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -12,6 +13,7 @@ from pydantic_core import to_json
 from replan.activities.attempts.bench import NO_OUTPUT
 from replan.activities.attempts.scope import Scope
 from replan.activities.ledger.store import Receipt
+from replan.activities.processes.control import Fenced
 from replan.activities.processes.invoke import too_large
 from replan.planner import limits
 from replan.planner.evidence import CheckRecord, Evidence, Fact
@@ -22,14 +24,20 @@ OUTCOME = TypeAdapter(Outcome)
 EVIDENCE = TypeAdapter(Evidence)
 _FACT_CHARS = 1500
 _MOST_FACTS = 20
+_LOG_BYTES = 64 * 1024
+_MOST_LOGS = 22
+_STALL_SECONDS = 1.0
 
 
 class Record:
     def __init__(self, scope: Scope, receipt: Receipt | None, on_begin: Callable[[float], None]) -> None:
         self.scope, self.bench = scope, scope.bench
-        self.resumed = receipt is not None
+        if receipt and receipt.owner != self.bench.worker:
+            raise Fenced
+        self.resumed = receipt is not None and receipt.stage != "claimed"
         """An earlier worker started this attempt."""
         self.receipt = receipt or Receipt(self.bench.run, scope.attempt.node, scope.attempt.number, "started")
+        self.receipt.stage = self.receipt.stage if self.resumed else "started"
         self.on_begin = on_begin
 
     def earlier(self) -> Receipt | None:
@@ -63,15 +71,26 @@ class Record:
             more |= {"changes": self.scope.evidence.changes, "changed_code": self.scope.evidence.changed_code}
         outcome = Outcome(result, began, time.time(), self._storable(facts or []), skipped=skipped, **more)
         self.receipt.stage, self.receipt.outcome = "finished", to_json(outcome).decode()
+        if self.bench.worker:
+            self.bench.ledger.keep_logs(self.receipt, _log_ends(self.scope.folder, self.bench.worker))
         self.save()
         return outcome
 
     def save(self) -> None:
+        """Raises Fenced if the attempt is no longer this thread's."""
         evidence, mask = self.scope.evidence, self.bench.secrets.mask
         checks = [CheckRecord(c.stage, c.check, c.verdict, self._storable(c.facts)) for c in evidence.checks]
         stored = replace(evidence, checks=checks, digests=mask(evidence.digests))
         self.receipt.evidence = EVIDENCE.dump_json(stored, exclude_defaults=True).decode()
-        self.bench.ledger.save(self.receipt)
+        began = time.time()
+        self._write()
+        # After a stall in that write, the attempt may have been taken over. What comes next has an effect.
+        if self.bench.worker and not self.receipt.outcome and time.time() - began > _STALL_SECONDS:
+            self._write()
+
+    def _write(self) -> None:
+        if not self.bench.ledger.save(self.receipt):
+            raise Fenced
 
     def _storable(self, facts: list[Fact]) -> list[Fact]:
         """Facts are masked, then cut short: the other way round could leave half a secret."""
@@ -82,6 +101,17 @@ class Record:
             return value if clean == text else clean + "..." * (len(text) > _FACT_CHARS)
 
         return [Fact(short(f.where), short(f.expected), short(f.actual)) for f in facts[:_MOST_FACTS]]
+
+
+def _log_ends(folder: Path, worker: str) -> dict[str, bytes]:
+    """Of the action and the last checks."""
+    ends = {}
+    for path in [*sorted(folder.glob("check-*/std*")), *folder.glob("std*")][-_MOST_LOGS:]:
+        with path.open("rb") as file:
+            cut = file.seek(max(0, path.stat().st_size - _LOG_BYTES))
+            note = f"[the first {cut:,} bytes are only in the home of worker {worker}]\n" * bool(cut)
+            ends[str(path.relative_to(folder))] = note.encode() + file.read(_LOG_BYTES)
+    return ends
 
 
 def too_deep(value: Any) -> bool:

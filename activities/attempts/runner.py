@@ -7,8 +7,8 @@ undisturbed. The next lane that names it waits for the same attempt, then reads 
 import asyncio
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 
 from replan.activities.attempts.attempt import carry_out
@@ -21,12 +21,16 @@ from replan.planner.run.messages import REQUIRES, Attempt, Lane, Outcome, Report
 _STOP_SECONDS = 2 * GRACE_SECONDS + 1
 """How long an aborted run waits for an attempt that cannot be killed, such as a function in a thread."""
 
+Gate = Callable[[Attempt], AbstractContextManager[Outcome | None]]
+"""Entered for each attempt. It lets the attempt go ahead, gives the outcome in its place, or raises."""
+
 
 @dataclass(eq=False)
 class _Progress:
     """How far a lane's thread has come."""
 
     lane: Lane
+    gate: Gate
     outcomes: list[Outcome] = field(default_factory=list)
     since: float | None = None
     """When it took up the attempt that it is on. None between attempts."""
@@ -44,9 +48,9 @@ class Runner:
         self._turn = threading.Condition()
         self._lanes: set[_Progress] = set()
         self._cleaning = False
-        self._under_way: set[tuple[str, int]] = set()
+        self._under_way: dict[tuple[str, int], Attempt] = {}
 
-    async def run(self, lane: Lane) -> Report:
+    async def run(self, lane: Lane, gate: Gate = lambda _: nullcontext()) -> Report:
         if lane.cleanup:
             self._cleaning = True
             self.bench.control.resume()
@@ -56,7 +60,7 @@ class Runner:
             self.bench.control.cancel()
         if lane.dismissed:
             self.bench.control.dismiss(lane.attempts[0].node, lane.attempts[0].number)
-        progress, finished, loop = _Progress(lane), asyncio.Event(), asyncio.get_running_loop()
+        progress, finished, loop = _Progress(lane, gate), asyncio.Event(), asyncio.get_running_loop()
 
         def work() -> None:
             self._work(progress)
@@ -107,8 +111,8 @@ class Runner:
                     if progress.closed and progress.outcomes:
                         break
                     progress.since, progress.began = time.monotonic(), None
-                with self._alone(attempt, progress):
-                    outcome = carry_out(self.bench, attempt, on_begin)
+                with self._alone(attempt, progress), progress.gate(attempt) as settled:
+                    outcome = settled or carry_out(self.bench, attempt, on_begin)
                 with self._turn:
                     progress.since = None
                     progress.outcomes += [outcome] if outcome else []
@@ -132,14 +136,18 @@ class Runner:
                 if progress.abandoned:
                     raise Detached
                 self._turn.wait(1)
-            self._under_way.add(key)
+            self._under_way[key] = attempt
         attending.set(key)
         try:
             yield
         finally:
             with self._turn:
-                self._under_way.discard(key)
+                del self._under_way[key]
                 self._turn.notify_all()
+
+    def under_way(self) -> list[Attempt]:
+        with self._turn:
+            return list(self._under_way.values())
 
     def wait_until_idle(self, patience: float | None) -> bool:
         with self._turn:
@@ -147,7 +155,7 @@ class Runner:
 
 
 class WorkerLeft(Exception):
-    """The lane was cut short because its worker is leaving. Temporal gives it to the next one."""
+    """The lane was cut short because its worker is leaving or was fenced. Temporal sends it again."""
 
 
 def _may_have_news(lane: Lane) -> bool:

@@ -1,7 +1,10 @@
 """What a run needs besides its graph, fixed when the run is created."""
 
+import json
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
+
+from replan.activities.ledger import tables
 
 
 @dataclass(frozen=True)
@@ -23,3 +26,14 @@ class Context:
     """`model` and `base_url`, or `command` and `cwd`, or empty for an object in the program."""
     needs_program: bool = False
     """It calls functions that cannot be imported, so only the program that built it can drive it."""
+    pool: str | None = None
+    """Which shared workers may work for it."""
+    on_workers: bool = False
+    """They have the whole run. Otherwise they have only the nodes that name a `queue`."""
+    workspace_mark: str | None = None
+    signed_with: str | None = None
+    """The fingerprint of the signing key in the settings, if there was one."""
+
+    @classmethod
+    def of(cls, run: tables.Run) -> Self:
+        return cls(**json.loads(run.context))

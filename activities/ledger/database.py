@@ -1,18 +1,32 @@
 """Opening the ledger's database, and bringing its tables up to date."""
 
 import os
+import sqlite3
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Engine, create_engine, event, inspect, text
+from sqlalchemy import Connection, Engine, create_engine, event, inspect, text
 from sqlalchemy.engine import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from replan.activities.home import Home, lock
 from replan.planner.errors import BadInput
 
-REVISION = "0001"
+REVISION = "0002"
 """The newest migration. Knowing it saves importing Alembic on every start."""
+_VERSION = "SELECT version_num FROM replan_version"
+_CONNECTIONS = 8
+_LIBPQ = {
+    "client_encoding": "utf8",
+    "fallback_application_name": "replan",
+    # A server that vanishes without closing its connections is noticed within half a minute.
+    "connect_timeout": "10",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "25000",
+}
 
 
 def open_database(home: Home, local: bool = False) -> Engine:
@@ -20,19 +34,41 @@ def open_database(home: Home, local: bool = False) -> Engine:
     shared = None if local else os.environ.get("REPLAN_DATABASE_URL")
     folder = home.folder("ledger")
     try:
-        url = make_url(shared or URL.create("sqlite", database=str(folder / "ledger.db")))
-        if url.get_backend_name() not in ("sqlite", "postgresql"):
-            raise BadInput("REPLAN_DATABASE_URL must name a SQLite or PostgreSQL database")
-        engine = create_engine(url, hide_parameters=True)
-    except (ArgumentError, ImportError) as error:
+        engine = _engine(make_url(shared or URL.create("sqlite", database=str(folder / "ledger.db"))))
+    except (ArgumentError, ImportError, ValueError) as error:
         raise BadInput(f"REPLAN_DATABASE_URL cannot be used: {error}") from None
-    if engine.name == "sqlite":
-        event.listen(engine, "connect", _make_durable)
     # SQLite does not wait for a second process that is switching the same new file to WAL.
     with lock(folder / "schema.lock"):
-        if _revision(engine) != REVISION:
+        if engine.name == "sqlite":
+            _peek(Path(engine.url.database or "").absolute())
+        with engine.connect() as connection:
+            found = _revision(connection)
+        if found != REVISION:
             migrate(engine)
     return engine
+
+
+def _engine(url: URL) -> Engine:
+    if url.get_backend_name() == "sqlite":
+        engine = create_engine(url, hide_parameters=True)
+        event.listen(engine, "connect", _make_durable)
+        return engine
+    if url.get_backend_name() not in ("postgresql", "postgres"):
+        raise BadInput("REPLAN_DATABASE_URL must name a SQLite or PostgreSQL database")
+    return create_engine(
+        url.set(drivername="postgresql+psycopg", query={**_LIBPQ, **url.query}),
+        hide_parameters=True,
+        # A lone statement commits itself, so a worker that stalls holds no lock against its successor.
+        isolation_level="AUTOCOMMIT",
+        pool_size=_CONNECTIONS,
+        max_overflow=0,
+        pool_timeout=None,
+    )
+
+
+def for_a_transaction(engine: Engine) -> Connection:
+    connection = engine.connect()
+    return connection if engine.name == "sqlite" else connection.execution_options(isolation_level="READ COMMITTED")
 
 
 def _make_durable(connection: Any, _record: Any) -> None:
@@ -40,23 +76,32 @@ def _make_durable(connection: Any, _record: Any) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
-def _revision(engine: Engine) -> str | None:
-    with engine.connect() as connection:
-        if not inspect(connection).has_table("replan_version"):
-            return None
-        return connection.execute(text("SELECT version_num FROM replan_version")).scalar()
+def _peek(file: Path) -> None:
+    """Refuse a newer file before it is opened for writing, which alone would fold its write-ahead log into it."""
+    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as reader:
+        for (found,) in reader.execute(_VERSION).fetchall():
+            _refuse_newer(found)
+
+
+def _refuse_newer(found: str | None) -> None:
+    if found and found > REVISION:
+        raise BadInput(f"the ledger is in format {found}, from a newer replan; this one reads {REVISION}")
+
+
+def _revision(connection: Connection) -> str | None:
+    return connection.scalar(text(_VERSION)) if inspect(connection).has_table("replan_version") else None
 
 
 def migrate(engine: Engine) -> None:
     from alembic import command
     from alembic.config import Config
 
-    if (found := _revision(engine)) and found > REVISION:
-        raise BadInput(f"the ledger is in format {found}, from a newer replan; this one reads {REVISION}")
     config = Config()
     config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
-    with engine.begin() as connection:
-        if engine.name == "sqlite":  # Its driver opens no transaction for DDL, and a crash would leave half.
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+    with for_a_transaction(engine) as connection, connection.begin():
+        # One process at a time, on whatever machine. SQLite's driver would also open no transaction for DDL.
+        turn = "BEGIN IMMEDIATE" if engine.name == "sqlite" else "SELECT pg_advisory_xact_lock(hashtext('replan'))"
+        connection.exec_driver_sql(turn)
+        _refuse_newer(_revision(connection))
         config.attributes["connection"] = connection
         command.upgrade(config, "head")

@@ -4,30 +4,35 @@ import hashlib
 import json
 import os
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic_core import to_json
-from sqlalchemy import Connection, Executable, bindparam, delete, select, update
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import Connection, CursorResult, Executable, bindparam, delete, select, update
+from sqlalchemy.exc import DBAPIError, OperationalError
 
-from replan.activities.home import Home
+from replan.activities.home import Home, RunFolder
 from replan.activities.ledger import tables
-from replan.activities.ledger.database import open_database
+from replan.activities.ledger.database import for_a_transaction, open_database
 from replan.planner.errors import BadInput, EngineError, nearest
 from replan.planner.run.messages import Entry
 
-_RUNS, _EVENTS, _RECEIPTS, _BLOBS = (
-    tables.Table.metadata.tables[name] for name in ("runs", "events", "receipts", "blobs")
+T = TypeVar("T")
+
+_RUNS, _EVENTS, _RECEIPTS, _BLOBS, _LOGS, _IDENTITY = (
+    tables.Table.metadata.tables[name] for name in ("runs", "events", "receipts", "blobs", "logs", "identity")
 )
 _OF_NODE = select(_RECEIPTS).where(_RECEIPTS.c.run == bindparam("run"), _RECEIPTS.c.node == bindparam("node"))
 _NUMBERED = _OF_NODE.where(_RECEIPTS.c.number == bindparam("number"))
 _NEWEST_FIRST = _OF_NODE.order_by(_RECEIPTS.c.number.desc())
 _DIGEST = "sha256:"
 _INLINE_BYTES = 4096
+_WARN_SECONDS = 10
 
 
 @dataclass(slots=True)
@@ -37,11 +42,14 @@ class Receipt:
     run: str
     node: str
     number: int
-    stage: Literal["started", "acted", "finished"]
+    stage: Literal["claimed", "started", "acted", "finished"]
     began: float | None = None
     outcome: str | None = None
     evidence: str = "{}"
     output: str | None = None
+    owner: str | None = None
+    epoch: int = 0
+    starter: str | None = None
 
 
 def is_digest(packed: str) -> bool:
@@ -64,24 +72,42 @@ def _explained() -> Iterator[None]:
         raise EngineError(f"the ledger's database failed: {error.orig}") from error
 
 
+def _rows(result: CursorResult[Any]) -> Sequence[Any]:
+    return result.all() if result.returns_rows else ()
+
+
+class _Open(threading.local):
+    transaction: Connection | None = None
+
+
 class Ledger:
-    """Safe to share between threads: they take turns, which SQLite's one writer would force anyway."""
+    """Safe to share between threads. On SQLite they take turns, which its one writer would force anyway."""
+
+    patience = 60.0
+    """How long a statement is tried again while PostgreSQL is away or full."""
 
     def __init__(self, home: Home | None = None, *, local: bool = False) -> None:
         self.home = home or Home.current()
         with _explained():
             self._engine = open_database(self.home, local)
+        self.kind = self._engine.name
         self._turn = threading.RLock()
-        self._is_own = not os.environ.get("REPLAN_DATABASE_URL")
+        self.is_scratch = local
+        self.is_own = local or not os.environ.get("REPLAN_DATABASE_URL")
         self._other_ledgers = self.home.path / "ledger" / "not-the-only-one"
         self._connection: Connection | None = None
-        insert = import_module(f"sqlalchemy.dialects.{self._engine.name}").insert
-        self._insert = {table: insert(table).on_conflict_do_nothing() for table in (_RUNS, _EVENTS, _BLOBS)}
-        receipt = insert(_RECEIPTS)
+        self._open = _Open()
+        self._warned = -float(_WARN_SECONDS)
+        self.insert = import_module(f"sqlalchemy.dialects.{self.kind}").insert
+        self._insert = {t: self.insert(t).on_conflict_do_nothing() for t in (_RUNS, _EVENTS, _RECEIPTS, _BLOBS, _LOGS)}
+        if self.kind != "sqlite":  # With this, SQLAlchemy sends a thousand rows as one statement.
+            self._insert[_EVENTS] = self._insert[_EVENTS].returning(_EVENTS.c.seq)
+        self._insert[_RECEIPTS] = self._insert[_RECEIPTS].execution_options(preserve_rowcount=True)
+        receipt = self.insert(_RECEIPTS).execution_options(preserve_rowcount=True)
         self._save_receipt = receipt.on_conflict_do_update(
             index_elements=_RECEIPTS.primary_key.columns,
             set_={c.name: receipt.excluded[c.name] for c in _RECEIPTS.columns if not c.primary_key},
-            where=_RECEIPTS.c.stage != "finished",
+            where=(_RECEIPTS.c.stage != "finished") & (_RECEIPTS.c.epoch == receipt.excluded.epoch),
         )
 
     def __enter__(self) -> Self:
@@ -94,44 +120,101 @@ class Ledger:
             self._connection = None
             self._engine.dispose()
 
+    @cached_property
+    def id(self) -> str:
+        return str(self.execute(select(_IDENTITY))[0].id)
+
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
-        """What is written inside is stored whole or not at all. Other writers wait from its first write on."""
-        with self._turn, _explained():
-            connection = self._connection = self._connection or self._engine.connect()
-            with nullcontext() if connection.in_transaction() else connection.begin():
-                yield connection
+        """What this thread writes inside is stored whole or not at all."""
+        if self.kind == "sqlite":  # Other writers wait from its first write on.
+            with self._turn, _explained():
+                connection = self._connection = self._connection or self._engine.connect()
+                with nullcontext() if connection.in_transaction() else connection.begin():
+                    yield connection
+        elif self._open.transaction:
+            yield self._open.transaction
+        else:
+            with _explained(), for_a_transaction(self._engine) as connection, connection.begin():
+                self._open.transaction = connection
+                try:
+                    yield connection
+                finally:
+                    self._open.transaction = None
 
-    def _execute(self, statement: Executable, values: Any = None) -> Sequence[Any]:
-        with self.transaction() as connection:
-            result = connection.execute(statement, values)
-            return result.all() if result.returns_rows else ()
+    def execute(self, statement: Executable, values: Any = None) -> Sequence[Any]:
+        return self._ask(statement, values, _rows)
+
+    def _changes(self, statement: Executable, values: Any) -> bool:
+        return self._ask(statement, values, lambda result: result.rowcount > 0)
+
+    def _ask(self, statement: Executable, values: Any, read: Callable[[CursorResult[Any]], T]) -> T:
+        if self.kind == "sqlite" or self._open.transaction:
+            with self.transaction() as connection:
+                return read(connection.execute(statement, values))
+        began = time.monotonic()
+        with _explained():
+            while True:
+                try:
+                    with self._engine.connect() as connection:
+                        return read(connection.execute(statement, values))
+                except OperationalError as error:
+                    if (waited := time.monotonic() - began) >= self.patience:
+                        raise
+                    self._warn(error)
+                    time.sleep(min(0.5, 0.02 + waited))
+
+    def _warn(self, error: DBAPIError) -> None:
+        if time.monotonic() - self._warned >= _WARN_SECONDS:
+            from loguru import logger
+
+            self._warned = time.monotonic()
+            logger.warning("the ledger's database failed, and is tried again: {}", str(error.orig).partition("\n")[0])
 
     def add_run(self, run: tables.Run) -> tables.Run:
         """Store a run unless its id is taken. Returns the run that has the id."""
-        if not self._is_own:
-            self._other_ledgers.touch()
-        self._execute(self._insert[_RUNS], run.model_dump())
+        self.execute(self._insert[_RUNS], run.model_dump())
         return self.run(run.id)
+
+    def make_folder(self, key: str, *, visiting: bool = True) -> RunFolder:
+        """A run's folder in this home. If the database is not the home's own, the folder says whose it is."""
+        folder = self.home.run(key)
+        with suppress(FileExistsError):
+            (self.home.folder("runs") / key).mkdir()
+            if visiting:
+                folder.visitor_mark.touch()
+        if not self.is_own:
+            self._other_ledgers.touch()
+            (folder.path / self._mark).touch()
+        return folder
+
+    def made(self, folder: RunFolder) -> bool:
+        """Whether it is certain that this folder was made for a run of this ledger."""
+        return self.knows_every_folder or (folder.path / self._mark).exists()
+
+    @property
+    def _mark(self) -> str:
+        return f"ledger-{self.id}"
 
     @property
     def knows_every_folder(self) -> bool:
         """False once the home has served another database, whose runs have their folders beside this one's."""
-        return self._is_own and not self._other_ledgers.exists()
+        return self.is_own and not self._other_ledgers.exists()
 
     def key_of(self, id: str) -> str | None:
         """The key of the run that has this id, if one has."""
-        return next((key for (key,) in self._execute(select(_RUNS.c.key).where(_RUNS.c.id == id))), None)
+        rows = self.execute(select(_RUNS.c.key).where(_RUNS.c.id == id)) if id.isprintable() else ()
+        return next((key for (key,) in rows), None)
 
     def set_context(self, run: str, context: str) -> None:
         """Only for the transaction that adds the run: afterwards its context is fixed."""
-        self._execute(update(_RUNS).where(_RUNS.c.id == run).values(context=context))
+        self.execute(update(_RUNS).where(_RUNS.c.id == run).values(context=context))
 
     def remove_run(self, run: tables.Run) -> None:
         """Remove every row of a run, all or nothing. A later run with the same id is left alone."""
         with self.transaction() as connection:
             if connection.execute(delete(_RUNS).where(_RUNS.c.id == run.id, _RUNS.c.key == run.key)).rowcount:
-                for table in (_EVENTS, _RECEIPTS, _BLOBS):
+                for table in (_EVENTS, _RECEIPTS, _BLOBS, _LOGS):
                     connection.execute(delete(table).where(table.c.run == run.id))
 
     def space(self) -> tuple[int, int]:
@@ -152,63 +235,86 @@ class Ledger:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
 
     def run(self, id: str) -> tables.Run:
-        for row in self._execute(select(_RUNS).where(_RUNS.c.id == id)):
+        for row in self.execute(select(_RUNS).where(_RUNS.c.id == id)) if id.isprintable() else ():
             return tables.Run(**row._mapping)
         raise BadInput(f"there is no run '{id}'{nearest(id, (run.id for run in self.runs()))}")
 
     def runs(self) -> list[tables.Run]:
         """Newest first."""
-        return [tables.Run(**r._mapping) for r in self._execute(select(_RUNS).order_by(_RUNS.c.created.desc()))]
+        return [tables.Run(**r._mapping) for r in self.execute(select(_RUNS).order_by(_RUNS.c.created.desc()))]
 
     def append(self, run: str, entries: Sequence[Entry]) -> None:
         rows = [
             {"run": run, "seq": e.seq, "at": e.at, "node": e.node, "kind": e.kind, "data": to_json(e.data).decode()}
             for e in entries
         ]
-        self._execute(self._insert[_EVENTS], rows)
+        self.execute(self._insert[_EVENTS], rows)
 
     def entries(self, run: str, *, after: int = 0, node: str | None = None, kinds: Sequence[str] = ()) -> list[Entry]:
         """A run's history in order, or the part of it that is about one node or of some kinds."""
+        if node and not node.isprintable():  # No node has such an id, and PostgreSQL takes no NUL.
+            return []
         column = _EVENTS.c
         query = select(column.seq, column.at, column.node, column.kind, column.data).where(column.run == run)
         query = query.where(column.seq > after) if after else query
         query = query.where(column.node == node) if node else query
         query = query.where(column.kind.in_(kinds)) if kinds else query
-        rows = sorted(map(tuple, self._execute(query)))  # ORDER BY would steer SQLite off the narrower index.
+        rows = sorted(map(tuple, self.execute(query)))  # ORDER BY would steer SQLite off the narrower index.
         return [Entry(seq, at, id, kind, json.loads(data)) for seq, at, id, kind, data in rows]
 
-    def save(self, receipt: Receipt) -> None:
-        self._execute(self._save_receipt, _row(receipt))
+    def save(self, receipt: Receipt) -> bool:
+        """False if it is refused: the attempt has finished, or has been taken over."""
+        return self._changes(self._save_receipt, _row(receipt))
+
+    def claim(self, receipt: Receipt) -> bool:
+        """Add a receipt. False if the attempt has one."""
+        return self._changes(self._insert[_RECEIPTS], _row(receipt))
+
+    def take_over(self, found: Receipt, taken: Receipt) -> bool:
+        """Change a receipt's owner. False if it has moved on since it was found."""
+        same = (_RECEIPTS.c[name] == getattr(found, name) for name in ("run", "node", "number", "stage", "epoch"))
+        change = update(_RECEIPTS).where(*same).values(owner=taken.owner, epoch=taken.epoch, starter=taken.starter)
+        return self._changes(change, None)
 
     def save_all(self, receipts: Sequence[Receipt]) -> None:
         if receipts:
-            self._execute(self._save_receipt, [_row(receipt) for receipt in receipts])
+            self.execute(self._save_receipt, [_row(receipt) for receipt in receipts])
 
     def receipt(self, run: str, node: str, number: int) -> Receipt | None:
-        rows = self._execute(_NUMBERED, {"run": run, "node": node, "number": number})
+        rows = self.execute(_NUMBERED, {"run": run, "node": node, "number": number})
         return Receipt(*rows[0]) if rows else None
 
     def receipts(self, run: str, node: str) -> list[Receipt]:
         """A node's receipts, newest first."""
-        return [Receipt(*row) for row in self._execute(_NEWEST_FIRST, {"run": run, "node": node})]
+        return [Receipt(*row) for row in self.execute(_NEWEST_FIRST, {"run": run, "node": node})]
 
     def all_receipts(self, run: str) -> list[Receipt]:
         """Every receipt of a run, by node and then oldest first."""
         query = select(_RECEIPTS).where(_RECEIPTS.c.run == run).order_by(_RECEIPTS.c.node, _RECEIPTS.c.number)
-        return [Receipt(*row) for row in self._execute(query)]
+        return [Receipt(*row) for row in self.execute(query)]
 
     def last_receipts(self, run: str) -> list[Receipt]:
         """The newest receipt of each node."""
         return list({receipt.node: receipt for receipt in self.all_receipts(run)}.values())
 
+    def keep_logs(self, receipt: Receipt, logs: Mapping[str, bytes]) -> None:
+        attempt = {"run": receipt.run, "node": receipt.node, "number": receipt.number}
+        for name, content in logs.items():
+            self.execute(self._insert[_LOGS], attempt | {"name": name, "content": content})
+
+    def logs(self, run: str, node: str, number: int) -> dict[str, bytes]:
+        column = _LOGS.c
+        query = select(column.name, column.content).where(column.run == run, column.node == node)
+        return {name: bytes(content) for name, content in self.execute(query.where(column.number == number))}
+
     def put(self, run: str, content: bytes) -> str:
         """Store a blob, and give its digest."""
         digest = digest_of(content)
-        self._execute(self._insert[_BLOBS], {"run": run, "digest": digest, "content": content})
+        self.execute(self._insert[_BLOBS], {"run": run, "digest": digest, "content": content})
         return digest
 
     def get(self, run: str, digest: str) -> bytes:
-        for (content,) in self._execute(select(_BLOBS.c.content).where(_BLOBS.c.run == run, _BLOBS.c.digest == digest)):
+        for (content,) in self.execute(select(_BLOBS.c.content).where(_BLOBS.c.run == run, _BLOBS.c.digest == digest)):
             return bytes(content)
         raise EngineError(f"the ledger has no blob {digest}")
 

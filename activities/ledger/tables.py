@@ -48,7 +48,7 @@ class Receipt(Table, table=True):
     node: str = Field(primary_key=True)
     number: int = Field(primary_key=True)
     stage: str
-    """started, acted or finished."""
+    """claimed, started, acted or finished. Only shared workers claim an attempt before they start it."""
     began: float | None
     outcome: str | None
     """JSON: an `Outcome`."""
@@ -56,6 +56,12 @@ class Receipt(Table, table=True):
     """JSON: an `Evidence`."""
     output: str | None
     """JSON, or the digest of a blob of JSON. Null when there is no output."""
+    owner: str | None
+    """The shared worker that has it. Null for a command that drives its own run."""
+    epoch: int = Field(sa_column_kwargs={"server_default": "0"})
+    """Raised by each new owner. A write with an older one is refused."""
+    starter: str | None
+    """The worker whose home holds its files, and which may still be acting if it is not the owner."""
 
 
 class Blob(Table, table=True):
@@ -66,3 +72,39 @@ class Blob(Table, table=True):
     run: str = Field(primary_key=True)
     digest: str = Field(primary_key=True)
     content: bytes
+
+
+class Log(Table, table=True):
+    """The end of a log that a shared worker wrote, for readers on other machines."""
+
+    __tablename__ = "logs"
+
+    run: str = Field(primary_key=True)
+    node: str = Field(primary_key=True)
+    number: int = Field(primary_key=True)
+    name: str = Field(primary_key=True)
+    """Its path in the attempt's folder."""
+    content: bytes
+
+
+class Worker(Table, table=True):
+    """One `replan worker` process."""
+
+    __tablename__ = "workers"
+
+    id: str = Field(primary_key=True)
+    name: str
+    pool: str
+    queues: str
+    """With spaces between."""
+    state: str
+    expires: float
+    """When its lease ends, by the database's clock."""
+
+
+class Identity(Table, table=True):
+    """One random row, which keeps apart the workers of two ledgers."""
+
+    __tablename__ = "identity"
+
+    id: str = Field(primary_key=True)

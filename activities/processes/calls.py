@@ -26,6 +26,7 @@ from replan.planner.evidence import Fact
 T = TypeVar("T")
 Functions = Mapping[str, Callable[..., Any]]
 """The functions of a plan that was built in this process, by the names that the stored plan gives them."""
+HOST = "replan.activities.processes.host"
 
 
 class _TimedOut(BaseException):
@@ -75,6 +76,7 @@ class Calls:
         import_path: Sequence[str],
         environment: Mapping[str, str],
         functions: Functions,
+        forks: Forks | None = None,
     ) -> None:
         self._control = control
         self._markers = markers
@@ -83,7 +85,7 @@ class Calls:
         self._functions = functions
         self._loop = asyncio.get_running_loop()
         self._idle: list[_Host] = []
-        self.forks = Forks("replan.activities.processes.host")
+        self.forks = forks or Forks(HOST)
 
     def call(self, call: Call, setting: Setting) -> Return | None:
         """None if the process died with no result."""
@@ -105,7 +107,6 @@ class Calls:
     def close(self) -> None:
         while self._idle:
             self._idle.pop().end()
-        self.forks.close()
 
     def _obey(self, setting: Setting) -> None:
         self._control.check(would_be_lost=True)

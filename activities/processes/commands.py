@@ -1,6 +1,7 @@
 """The worker's side of a command: start it under a keeper, or pick up one that an earlier worker started."""
 
 import json
+import os
 import signal
 import socket
 import time
@@ -63,7 +64,13 @@ def _not_launched() -> bytes | None:
 def announce(folder: Path) -> None:
     """Call this before the receipt is committed, so that a crash right after it leaves no doubt."""
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "pid").write_bytes(_not_launched() or b"")
+    # Never over what is there: a worker that wakes up late must not unsay its successor's launch.
+    with suppress(FileExistsError), open(folder / "pid", "xb", opener=_appending) as file:
+        file.write(_not_launched() or b"")
+
+
+def _appending(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_APPEND, 0o666)
 
 
 def never_launched(folder: Path) -> bool:
@@ -74,10 +81,10 @@ def never_launched(folder: Path) -> bool:
 
 
 class Commands:
-    def __init__(self, control: Control, markers: Mapping[str, str]) -> None:
+    def __init__(self, control: Control, markers: Mapping[str, str], forks: Forks | None = None) -> None:
         self._control = control
         self._markers = markers
-        self.forks = Forks(keeper.__name__)
+        self.forks = forks or Forks(keeper.__name__)
 
     def run(
         self,

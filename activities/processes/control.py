@@ -15,6 +15,10 @@ class Detached(BaseException):
     """This worker is leaving: let commands run on, and write nothing. The next worker picks them up."""
 
 
+class Fenced(Detached):
+    """Another worker has taken this attempt over: write nothing, commit nothing and report nothing."""
+
+
 attending: ContextVar[tuple[str, int] | None] = ContextVar("attending", default=None)
 """The node and number of the attempt that this thread works for."""
 

@@ -40,6 +40,10 @@ def run(
     done_when: DoneWhen = None,
     writes: Writes = None,
     budget: Budgets = None,
+    workers: Annotated[
+        bool | None,
+        Option("--workers/--no-workers", help="Hand it to `replan worker`, or not. By default, if there are any."),
+    ] = None,
     wait: Wait = False,
     detach: Detach = False,
     quiet: Quiet = False,
@@ -60,7 +64,7 @@ def run(
 
     choice, modules = ProposerChoice(model, base_url, proposer), workspace_of(file, None)
     with Ledger() as ledger:
-        created = create(ledger, plan, id, workspace or modules, modules, file=file, choice=choice).run
+        created = create(ledger, plan, id, workspace or modules, modules, file=file, choice=choice, workers=workers).run
         del plan  # The workflow holds its own copy, and a large one is worth freeing.
         raise Exit(attend(ledger, created, wait=wait, detach=detach, quiet=quiet, json=json))
 

@@ -4,17 +4,20 @@ import json
 import os
 import re
 import secrets
+import shutil
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from replan.activities.attempts.bench import PROPOSER_OBJECT
-from replan.activities.ledger import tables
+from replan.activities.ledger import signing, tables
 from replan.activities.ledger.context import Context
 from replan.activities.ledger.store import Ledger, digest_of
 from replan.activities.processes.calls import Functions, is_importable
 from replan.activities.secrets import Secrets
+from replan.activities.workspace import mark_of
+from replan.client import handover
 from replan.client.functions import FunctionNames
 from replan.client.proposers import ProposerChoice
 from replan.planner.errors import BadInput, PlanError, Problem
@@ -39,8 +42,12 @@ def create(
     *,
     file: Path | None = None,
     choice: ProposerChoice | None = None,
+    workers: bool | None = None,
 ) -> Created:
-    """Store a checked plan as a run. `modules` is the folder of its file, if it has one."""
+    """Store a checked plan as a run. `modules` is the folder of its file, if it has one.
+
+    `workers` says whether shared workers are to have it. By default they do if any serves the default queue.
+    """
     if id is not None and not _ID.fullmatch(id):
         raise BadInput(f"'{id}' cannot be a run's id; use up to 128 letters, digits and _ . : + -")
     if not workspace.is_dir():
@@ -55,6 +62,9 @@ def create(
     secret_values.refuse_in(content + json.dumps(proposer), "the plan, an input or an option")
     functions = names.functions | ({} if choice.object is None else {PROPOSER_OBJECT: choice.object})
     folders = [str(folder.resolve()) for folder in (modules, workspace) if folder]
+    hands = handover.Handover()
+    if not ledger.is_scratch and not (id and ledger.key_of(id)):
+        hands = handover.decide(ledger, written, functions, workers)
     context = Context(
         workspace=str(workspace.resolve()),
         inputs=plan.inputs,
@@ -67,6 +77,10 @@ def create(
         notify=list(plan.notify),
         proposer=proposer,
         needs_program=not all(map(is_importable, names.functions)),
+        pool=hands.pool,
+        on_workers=hands.on_workers,
+        workspace_mark=mark_of(workspace, tag=hands.any_workers),
+        signed_with=signing.fingerprint(),
     )
     key = secrets.token_hex(8)
     id = id or f"{time.strftime('%Y%m%d-%H%M%S')}-{key[:4]}"
@@ -74,18 +88,17 @@ def create(
         id=id,
         key=key,
         signing_key=secrets.token_hex(32),
-        goal=plan.goal,
+        goal=plan.goal.replace("\0", "\ufffd"),  # PostgreSQL stores no NUL.
         plan=digest_of(content.encode()),
         context=json.dumps(asdict(context)),
         created=time.time(),
     )
-    folder = ledger.home.folder("runs") / key
-    folder.mkdir()
+    folder = ledger.make_folder(key, visiting=False)
     with ledger.transaction():  # Apart, `gc` of an earlier run with this id could take the plan in between.
         if (run := ledger.add_run(wanted)).key == key:
             ledger.put(id, content.encode())
     if run.key != key:
-        folder.rmdir()
+        shutil.rmtree(folder.path)
         _require_same(ledger, run, written, context)
     return Created(run, functions)
 
@@ -113,7 +126,7 @@ def _unusable_targets(plan: Plan, secret_values: dict[str, str]) -> Iterator[Pro
 
 
 def _require_same(ledger: Ledger, run: tables.Run, written: object, context: Context) -> None:
-    earlier = Context(**json.loads(run.context))
+    earlier = Context.of(run)
     if earlier.inputs != context.inputs:
         other = "other inputs"
     elif json.loads(ledger.get(run.id, run.plan)) != written:

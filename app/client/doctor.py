@@ -33,6 +33,7 @@ def examine(choice: ProposerChoice) -> Iterator[Finding]:
         ("ledger", _ledger, True),
         ("temporal", _temporal, True),
         ("sandbox", _sandbox, False),
+        ("workers", _workers, False),
     ]
     if choice != ProposerChoice():
         trials.append(("proposer", lambda: _proposer(choice), True))
@@ -51,7 +52,11 @@ def _bash() -> str:
 
 def _ledger() -> str:
     with Ledger() as ledger:
-        where = "REPLAN_DATABASE_URL" if os.environ.get("REPLAN_DATABASE_URL") else f"SQLite in {ledger.home.path}"
+        where = (
+            f"{ledger.kind} at REPLAN_DATABASE_URL"
+            if os.environ.get("REPLAN_DATABASE_URL")
+            else f"SQLite in {ledger.home.path}"
+        )
         return f"{where}; runs: {len(ledger.runs()):,}"
 
 
@@ -67,6 +72,16 @@ def _temporal() -> str:
             return f"server {info.server_version}, {where}"
 
     return asyncio.run(version())
+
+
+def _workers() -> str:
+    from replan.activities.ledger.roster import Roster
+    from replan.workflows.settings import pool_of
+
+    with Ledger() as ledger:
+        members = Roster(ledger, pool_of(ledger)).members()
+    up = [f"{each.name} ({', '.join(each.queues)})" for each in members if each.state == "serving"]
+    return "; ".join(sorted(up)) or "none, so each command works for its own run"
 
 
 def _sandbox() -> str:

@@ -1,14 +1,14 @@
 """Driving a run until it ends or needs a person.
 
-One process at a time is a run's worker: the one that holds its driver lock. Any other follows the
-ledger, and takes over when the lock comes free.
+Unless shared workers have the run, one process at a time is its worker: the one that holds its driver lock.
+Any other follows the ledger, and takes over when the lock comes free.
 """
 
 import asyncio
-import json
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from enum import Enum, auto
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -16,25 +16,35 @@ from typing import BinaryIO
 from loguru import logger
 
 from replan.activities.attempts.bench import Bench
-from replan.activities.home import is_held, try_lock
-from replan.activities.ledger.context import Context
+from replan.activities.home import try_lock
 from replan.activities.processes.calls import Functions
+from replan.client import handover
 from replan.client.answers import refuse_if_wrong
 from replan.client.fitness import needs_its_program, obstacle
+from replan.client.telling import log_entry
 from replan.planner.errors import BadInput
 from replan.planner.plan.model import Plan
 from replan.planner.run.messages import Answer, Entry
 from replan.views.briefing import notice
 from replan.views.status import RunView
-from replan.views.words import details, indented, one_line, sentence
 from replan.workflows.connection import Connection, WorkflowGone, connect
 from replan.workflows.worker import RunWorker
 
 INTERRUPT_GRACE = 2.0
 """On Ctrl-C, how long functions and requests under way may take to finish."""
 _POLL_SECONDS = 0.1
-_LEVELS = {"executing": "TRACE", "verified": "TRACE", "expanded": "TRACE", "attempt": "WARNING", "escalated": "WARNING"}
-_UNLOGGED = {"pending", "ready", "try"}
+_ROLL_CALL_SECONDS = 5
+
+
+class _Mode(Enum):
+    """What this process is there for."""
+
+    WORK = auto()
+    """It carries out attempts whenever it has the driver lock."""
+    FOLLOW = auto()
+    """It starts no attempt, and stays for as long as others have the run."""
+    DELIVER = auto()
+    """It starts no attempt, and leaves once the run has started and has the answer."""
 
 
 async def drive(
@@ -54,30 +64,38 @@ async def drive(
         if answer:
             raise _too_late(view)
         return
-    aborting = bool(answer and answer.choice == "abort")
-    if not view.ledger.home.run(view.run.key).path.is_dir():
-        raise BadInput(f"run {view.run.id} was started with another REPLAN_HOME, which holds its files")
-    context = Context(**json.loads(view.run.context))
-    only_stops = aborting and answer is not None and not answer.undo
-    if not only_stops and not Path(context.workspace).is_dir():
-        raise BadInput(f"the workspace of run {view.run.id}, {context.workspace}, is gone")
-    lack = None if only_stops else obstacle(context, bool(functions), ending=aborting or view.stopping)
-    driven = is_held(view.ledger.home.run(view.run.key).driver_lock)
-    # An answer needs no more than this command has. A program's run goes on when the program is run again.
-    if lack and not (answer and (driven or answer_only or (needs_its_program(context) and not aborting))):
-        raise BadInput(f"run {view.run.id} {lack}")
+    mode = _mode(view, answer, bool(functions), answer_only)
     async with connect(view.ledger, view.run) as connection:
-        driver = _Driver(view, connection, functions or {}, on_change)
         try:
-            await driver.run(answer, wait=wait, answer_only=answer_only and not only_stops, unfit=bool(lack))
+            await _Driver(view, connection, mode, functions or {}, on_change).run(answer, wait)
         except WorkflowGone:
             view.catch_up()
-            if aborting and answer and not view.ended:
+            if answer and answer.choice == "abort" and not view.ended:
                 _write_off(view, answer)
             elif not view.ended:
                 raise
             elif answer:
                 raise _too_late(view) from None
+
+
+def _mode(view: RunView, answer: Answer | None, has_functions: bool, answer_only: bool) -> _Mode:
+    """Raises BadInput if this process can do nothing for the run."""
+    context, aborting = view.context, bool(answer and answer.choice == "abort")
+    only_stops = aborting and answer is not None and not answer.undo
+    if context.on_workers:
+        handover.require_workers(view.ledger, view.run)
+        return _Mode.DELIVER if answer_only and not only_stops else _Mode.FOLLOW
+    if not view.ledger.home.run(view.run.key).is_of_a_driver():
+        raise BadInput(f"run {view.run.id} was started with another REPLAN_HOME, which holds its files")
+    if only_stops:
+        return _Mode.WORK
+    if not Path(context.workspace).is_dir():
+        raise BadInput(f"the workspace of run {view.run.id}, {context.workspace}, is gone")
+    lack = obstacle(context, has_functions, ending=aborting or view.stopping)
+    # An answer needs no more than this command has. A program's run goes on when the program is run again.
+    if lack and not (answer and (view.is_driven() or answer_only or (needs_its_program(context) and not aborting))):
+        raise BadInput(f"run {view.run.id} {lack}")
+    return _Mode.DELIVER if answer_only else _Mode.FOLLOW if lack else _Mode.WORK
 
 
 def _too_late(view: RunView) -> BadInput:
@@ -97,7 +115,7 @@ def _write_off(view: RunView, answer: Answer) -> None:
 
 class _Driver:
     def __init__(
-        self, view: RunView, connection: Connection, functions: Functions, on_change: Callable[[], None]
+        self, view: RunView, connection: Connection, mode: _Mode, functions: Functions, on_change: Callable[[], None]
     ) -> None:
         self._view = view
         self._connection = connection
@@ -105,14 +123,14 @@ class _Driver:
         self._on_change = on_change
         self._written = asyncio.Event()
         self._worker: tuple[RunWorker, BinaryIO] | None = None
-        self._may_work = False
+        self._mode = mode
+        self._answered = False
 
-    async def run(self, answer: Answer | None, *, wait: bool, answer_only: bool, unfit: bool) -> None:
-        """A process that is `unfit` to be the worker follows the run only for as long as another one drives it."""
+    async def run(self, answer: Answer | None, wait: bool) -> None:
         await self._try_to_take_over()
         tasks = [
-            asyncio.create_task(self._steer(answer, wait, answer_only, unfit)),
-            asyncio.create_task(self._work()),
+            asyncio.create_task(self._steer(answer, wait)),
+            asyncio.create_task(self._miss_workers() if self._view.context.on_workers else self._work()),
             asyncio.create_task(self._connection.watch()),
         ]
         grace = INTERRUPT_GRACE
@@ -130,7 +148,7 @@ class _Driver:
 
     async def _try_to_take_over(self) -> None:
         view = self._view
-        if held := try_lock(view.ledger.home.run(view.run.key).driver_lock):
+        if not view.context.on_workers and (held := try_lock(view.ledger.home.run(view.run.key).driver_lock)):
             bench = Bench(view.ledger, view.run, held, self._functions, partial(notice, view.ledger, view.run.id))
             self._worker = (RunWorker(self._connection.client, self._connection.queue, bench, self._written.set), held)
             if view.started:
@@ -138,7 +156,7 @@ class _Driver:
             self._let_work()
 
     def _let_work(self) -> None:
-        if self._worker and self._may_work:
+        if self._worker and self._answered and self._mode is _Mode.WORK:
             if self._view.stopping:
                 self._worker[0].bench.control.cancel()
             self._worker[0].open()
@@ -149,43 +167,43 @@ class _Driver:
             await self._try_to_take_over()
         await self._worker[0].failure()
 
-    async def _steer(self, answer: Answer | None, wait: bool, answer_only: bool, unfit: bool) -> None:
+    async def _miss_workers(self) -> None:
+        """Say so whenever the last worker goes."""
+        were_there = True
+        while True:
+            await asyncio.sleep(_ROLL_CALL_SECONDS)
+            there = await asyncio.to_thread(self._view.is_driven)
+            if were_there and not there:
+                logger.warning("{}: no worker has the run; it goes on when `replan worker` starts", self._view.run.id)
+            were_there = there
+
+    async def _steer(self, answer: Answer | None, wait: bool) -> None:
         view, connection = self._view, self._connection
         if view.started:
             await connection.confirm()
         else:
-            proposer = json.loads(view.run.context)["proposer"] is not None
-            await connection.start(Plan.model_validate_json(view.ledger.get(view.run.id, view.run.plan)), proposer)
+            await connection.start(Plan.model_validate_json(view.ledger.get(view.run.id, view.run.plan)))
         # The ledger may lag behind the workflow, so "waiting" counts only from this position on.
-        position = 0
+        position = 1
         if answer:
             position = await connection.answer(answer)
             view.stopping |= answer.choice == "abort"
         elif view.status == "waiting":
             position = await connection.position()
-        self._may_work = not (answer_only or unfit)  # No attempt starts until the answer is known to be good.
+        self._answered = True  # No attempt starts until the answer is known to be good.
         self._let_work()
         while True:
             self._written.clear()
             if entries := await asyncio.to_thread(view.ledger.entries, view.run.id, after=view.seq):
                 for entry in entries:
                     view.apply(entry)
-                    self._log(entry)
+                    log_entry(view.run.id, entry)
                 self._on_change()
-            done_here = answer_only or (unfit and self._worker)
+            done_here = self._mode is _Mode.DELIVER or (self._mode is _Mode.FOLLOW and self._worker)
             if view.ended or (view.seq >= position and (done_here or (view.status == "waiting" and not wait))):
-                await connection.settled()
+                if self._worker:
+                    await connection.settled()
                 return
             with suppress(TimeoutError):
                 async with asyncio.timeout(1 if self._worker else _POLL_SECONDS):
                     await self._written.wait()
-
-    def _log(self, entry: Entry) -> None:
-        if entry.kind in _UNLOGGED or (entry.kind == "attempt" and entry.data["result"] == "verified"):
-            return
-        run, level = self._view.run.id, _LEVELS.get(entry.kind, "INFO")
-        facts = (
-            "".join("\n" + indented(line, 4, most=5) for line in details(entry)) if entry.kind != "escalated" else ""
-        )
-        subject = f"{run} {entry.node}" if entry.node else run
-        logger.bind(run=run, node=entry.node).log(level, "{}: {}{}", subject, one_line(sentence(entry)), facts)

@@ -139,7 +139,7 @@ def _orphans(ledger: Ledger) -> Iterator[Path]:
 def _is_abandoned(ledger: Ledger, folder: Path) -> bool:
     with suppress(OSError):
         old = time.time() - folder.stat().st_mtime > _GRACE_SECONDS
-        return old and ledger.knows_every_folder and not is_held(RunFolder(folder).driver_lock)
+        return old and ledger.made(RunFolder(folder)) and not is_held(RunFolder(folder).driver_lock)
     return False
 
 

@@ -1,14 +1,11 @@
 """Answering, cancelling and resuming from the console. The work that follows belongs to another process."""
 
 import asyncio
-import json
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from replan.activities.home import is_held
-from replan.activities.ledger.context import Context
 from replan.activities.ledger.store import Ledger
 from replan.client import fitness
 from replan.client.answers import make_answer
@@ -42,14 +39,14 @@ class Steering:
         with self._alone_with(run) as view:
             if reply.undo and not can_undo(view):
                 raise BadInput("no verified node has an `undo` action")
-            if reply.undo and (obstacle := _obstacle(view, f"replan cancel {run} --undo")) and not _is_driven(view):
+            if reply.undo and (obstacle := _obstacle(view, f"replan cancel {run} --undo")) and not view.is_driven():
                 raise BadInput(f"The console cannot run the undo actions. {obstacle}")
             asyncio.run(drive(view, answer=_answer(escalation, reply), answer_only=True))
             view.catch_up()
             if view.ended:
                 return Result(message=f"Run {run} is {view.status}.")
             if obstacle := _obstacle(view, f"replan resume {run}"):
-                if _is_driven(view):
+                if view.is_driven():
                     return Result(message="The answer is recorded. The process that drives the run goes on with it.")
                 return Result(
                     message=f"The answer is recorded, and the run has not gone on. {obstacle}", needs_resume=True
@@ -67,7 +64,7 @@ class Steering:
         with self._alone_with(run) as view:
             if view.ended:
                 raise BadInput(f"run {run} has ended: it is {view.status}")
-            if _is_driven(view):
+            if view.is_driven():
                 return Result(message="Another process already drives the run.")
             if obstacle := _obstacle(view, f"replan resume {run}"):
                 raise BadInput(obstacle)
@@ -86,14 +83,10 @@ def _answer(escalation: str | None, reply: Reply) -> Answer:
     return make_answer(escalation, note=reply.note or None, **options)
 
 
-def _is_driven(view: WatchedRun) -> bool:
-    return is_held(view.ledger.home.run(view.run.key).driver_lock)
-
-
 def _obstacle(view: WatchedRun, command: str) -> str | None:
     """Why a process that the console starts could not do this run's work, and what to do instead."""
-    context = Context(**json.loads(view.run.context))
-    if lack := fitness.obstacle(context, has_functions=False):
+    context = view.context
+    if not context.on_workers and (lack := fitness.obstacle(context, has_functions=False)):
         return f"The run {lack}." + (
             "" if fitness.needs_its_program(context) else f" In a shell that has it, run: {command}"
         )

@@ -1,8 +1,10 @@
 """Finding what a node's attempts printed."""
 
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
+from replan.activities.ledger import tables
 from replan.activities.ledger.store import Ledger
 from replan.planner.errors import BadInput
 from replan.views.history import history
@@ -26,7 +28,22 @@ def log_files(ledger: Ledger, run: str, node: str, attempt: int | None = None) -
     home, files = ledger.home.run(ledger.run(run).key), []
     for number in [attempt] if attempt else sorted(n for n in numbers if n):
         action = home.attempt(node, number)
+        if not any(action.glob("std*")) and not any(action.glob("check-*")):
+            action = _fetched(ledger, ledger.run(run), node, number) or action
         for folder in [action, *sorted(action.glob("check-*"))]:
             source = "action" if folder is action else "check"
             files += [LogFile(number, source, name, folder / name) for name in ("stdout", "stderr")]
     return [file for file in files if file.path.exists()]
+
+
+def _fetched(ledger: Ledger, run: tables.Run, node: str, number: int) -> Path | None:
+    """A folder with what the ledger keeps of an attempt that ran in another home."""
+    if not (kept := ledger.logs(run.id, node, number)):
+        return None
+    folder = ledger.make_folder(run.key).attempt(node, number) / "fetched"
+    for name, content in kept.items():
+        if not (path := folder / name).exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            (part := folder / uuid.uuid4().hex).write_bytes(content)
+            part.rename(path)
+    return folder

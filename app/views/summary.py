@@ -1,9 +1,12 @@
 """A run's standing and open escalations, read without touching its nodes."""
 
 import time
+from functools import cached_property
 
 from replan.activities.home import is_held
 from replan.activities.ledger import tables
+from replan.activities.ledger.context import Context
+from replan.activities.ledger.roster import Roster
 from replan.activities.ledger.store import Ledger
 from replan.planner.run.messages import Entry
 from replan.views.model import Escalation, RunSummary, Standing, facts_of
@@ -35,6 +38,16 @@ class Outline:
     def ended(self) -> bool:
         return self.status in ("verified", "aborted")
 
+    @cached_property
+    def context(self) -> Context:
+        return Context.of(self.run)
+
+    def is_driven(self) -> bool:
+        """Whether some process is there to take the run on: a command, or shared workers."""
+        if self.context.on_workers:
+            return self.started is not None and bool(Roster(self.ledger, self.context.pool).queues())
+        return is_held(self.ledger.home.run(self.run.key).driver_lock)
+
     def apply(self, entry: Entry) -> None:
         data, self.seq = entry.data, entry.seq
         match entry.kind:
@@ -59,7 +72,7 @@ class Outline:
     def summary(self) -> RunSummary:
         run = self.run
         standing: Standing = self.status  # type: ignore[assignment]
-        if standing == "running" and not is_held(self.ledger.home.run(run.key).driver_lock):
+        if standing == "running" and not self.is_driven():
             standing = "interrupted"
         seconds = (self.changed if self.ended else time.time()) - (self.started or run.created)
         return RunSummary(run.id, run.goal, standing, run.created, round(seconds, 3), [*self.escalations.values()])

@@ -48,6 +48,8 @@ class Cli:
         return path.read_text().splitlines() if path.exists() else []
 
     def start(self, *args, env=None, program=(REPLAN,), **options):
+        if env or program != (REPLAN,):  # Shared workers would not have these variables, or this patch.
+            env = {"REPLAN_WORKERS": "never"} | (env or {})
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
         process = subprocess.Popen([*program, *map(str, args)], cwd=self.dir, env=self.env | (env or {}), **options)
         self.started.append(process)

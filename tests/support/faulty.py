@@ -30,9 +30,10 @@ def around(commit, matches):
         hit = matches(*args) and not Path("struck").exists()
         if hit and when == "before":
             strike()
-        commit(self, *args)
+        result = commit(self, *args)
         if hit and when == "after":
             strike()
+        return result
 
     return wrapped
 
