@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from replan.activities.proposers.base import Outage as Outage
     from replan.api.keeping import afork as afork
     from replan.api.keeping import dossier as dossier
+    from replan.api.keeping import export as export
     from replan.api.keeping import fork as fork
     from replan.api.keeping import gc as gc
     from replan.api.keeping import preview_fork as preview_fork
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "activities.processes.invoke": "CallContext context",
     "activities.proposers.base": "Outage",
-    "api.keeping": "afork dossier fork gc preview_fork",
+    "api.keeping": "afork dossier export fork gc preview_fork",
     "api.plan": "Plan",
     "api.runs": "acancel aresolve aresume cancel history inbox resolve resume runs status",
     "planner.errors": "BadInput EngineError PlanError ReplanError",

@@ -1,9 +1,9 @@
-"""Looking after runs: the dossier of an escalation, forking a run, and removing those that have ended."""
+"""Looking after runs: the dossier of an escalation, exporting and forking a run, and removing those that have ended."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 from replan.activities.ledger.store import Ledger
 from replan.api.plan import Plan
@@ -12,6 +12,7 @@ from replan.client.files import read_plan
 from replan.client.fork import Draft, Fork, ForkStatus
 from replan.client.gc import Collection, collect
 from replan.views import dossier as dossiers
+from replan.views import export as exports
 from replan.views.status import RunView
 
 PlanSource = Plan | str | os.PathLike[str] | None
@@ -22,6 +23,24 @@ def dossier(run: str, escalation: str | None = None) -> dossiers.Dossier:
     """Everything about an escalation. Without an id: the oldest open one or, with none open, the last."""
     with Ledger() as ledger:
         return dossiers.dossier(ledger, run, escalation)
+
+
+@overload
+def export(run: str, out: None = None, *, node: str | None = None) -> Iterator[exports.Record]: ...
+@overload
+def export(run: str, out: str | os.PathLike[str], *, node: str | None = None) -> int: ...
+def export(
+    run: str, out: str | os.PathLike[str] | None = None, *, node: str | None = None
+) -> Iterator[exports.Record] | int:
+    """A record of each search, one at a time. With `out` they are written there as JSON Lines, and counted."""
+
+    def read() -> Iterator[exports.Record]:
+        with ledger:  # It connects again if it must.
+            yield from records
+
+    with Ledger() as ledger:
+        records = exports.records(ledger, run, node)
+        return read() if out is None else exports.save(records, out)
 
 
 def _draft(

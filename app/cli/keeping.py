@@ -1,4 +1,4 @@
-"""The commands that look after runs: dossier, fork and gc."""
+"""The commands that look after runs: dossier, export, fork and gc."""
 
 import sys
 from collections import Counter, defaultdict
@@ -38,6 +38,23 @@ def dossier(
         print_json(found)
     else:
         say(briefing.as_markdown(found) if format == "markdown" else briefing.as_plain_text(found))
+
+
+def export(
+    run: RunId,
+    out: Annotated[Path | None, Option("--out", "-o", metavar="FILE", help="By default, stdout.")] = None,
+    node: Annotated[str | None, Option("--node", metavar="NODE", help="Only this node's, or its items'.")] = None,
+) -> None:
+    """Write a run's searches as JSON Lines: requests, candidates, verdicts, outcome and cost."""
+    from replan.activities.ledger.store import Ledger
+    from replan.cli.output import say
+    from replan.views import export as exports
+
+    with Ledger() as ledger:
+        records = exports.records(ledger, run, node)
+        written = exports.save(records, out) if out else exports.write(records, sys.stdout)
+    if out or not written:
+        say(f"{written:,} search{'es' * (written != 1)}" + (f" written to {out}" if out else ""), sys.stderr)
 
 
 def fork(

@@ -24,7 +24,7 @@ app = typer.Typer(
 _COMMANDS: tuple[Callable[..., None], ...] = (
     *(driving.run, driving.resume, driving.resolve, driving.cancel, planning.plan, planning.check, planning.schema),
     *(reading.runs, reading.status, reading.history, reading.logs, reading.inbox, planning.graph),
-    *(keeping.dossier, keeping.fork, keeping.gc),
+    *(keeping.dossier, keeping.export, keeping.fork, keeping.gc),
     *selecting.COMMANDS,
     *operating.COMMANDS,
     console.console,

@@ -4,20 +4,32 @@ import json
 
 from replan.activities.ledger.store import Ledger
 from replan.planner.errors import BadInput, nearest
-from replan.planner.run.messages import PROPOSER, Entry
+from replan.planner.run.messages import CANDIDATE, PROPOSER, Entry
 from replan.views.status import RunView
+
+_ERRANDS = {PROPOSER: "sample", CANDIDATE: "vetted"}
+
+
+def require_node(ledger: Ledger, run: str, node: str) -> None:
+    if not ledger.entries(run, node=node or "@") and node not in (nodes := RunView(ledger, ledger.run(run)).nodes):
+        raise BadInput(f"run {run} has no node '{node}'{nearest(node, nodes)}")
 
 
 def history(ledger: Ledger, run: str, node: str | None = None) -> list[Entry]:
-    """The entries in order. One that closes an attempt of `node` also carries that attempt's evidence."""
-    found = ledger.run(run)
-    entries = ledger.entries(run, node=node)
-    if node == PROPOSER:
-        return ledger.entries(run, kinds=["sample"])
-    if node and not entries and node not in (nodes := RunView(ledger, found).nodes):
-        raise BadInput(f"run {run} has no node '{node}'{nearest(node, nodes)}")
-    evidence = {receipt.number: receipt.evidence for receipt in ledger.receipts(run, node)} if node else {}
+    """The entries in order. One that closes an attempt of `node`, or a candidate's checks, carries the evidence."""
+    ledger.run(run)
+    if node in _ERRANDS:
+        entries = ledger.entries(run, kinds=[_ERRANDS[node]])
+    elif not (entries := ledger.entries(run, node=node)) and node:
+        require_node(ledger, run, node)
+    if not node or node == PROPOSER:
+        return entries
+    evidence = {receipt.number: receipt.evidence for receipt in ledger.receipts(run, node)}
+    closing = ("vetted",) if node == CANDIDATE else ("verified", "attempt", "undo")
     for entry in entries:
-        if entry.kind in ("verified", "attempt", "undo") and entry.data.get("attempt") in evidence:
+        if entry.kind in closing and entry.data.get("attempt") in evidence:
             entry.data["evidence"] = json.loads(evidence[entry.data["attempt"]])
+            entry.data["evidence"].pop("brief", None)
+        elif entry.kind == "candidate" and (vet := ledger.receipt(run, CANDIDATE, entry.data.get("vet", 0))):
+            entry.data["evidence"] = json.loads(vet.evidence)
     return entries
