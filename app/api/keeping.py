@@ -44,19 +44,19 @@ def export(
 
 
 def _draft(
-    ledger: Ledger, run: str, start: str, plan: PlanSource, inputs: Mapping[str, Any] | None, id: str | None
+    ledger: Ledger, run: str, start: str, plan: PlanSource, inputs: Mapping[str, Any] | None, **more: Any
 ) -> Draft:
     if plan is None:
-        return Draft(ledger, run, start, inputs=inputs, id=id)
+        return Draft(ledger, run, start, inputs=inputs, **more)
     if isinstance(plan, Plan):
-        return Draft(ledger, run, start, plan=plan.model, file=plan._file, inputs=inputs, id=id)
-    return Draft(ledger, run, start, plan=read_plan(Path(plan), inputs), file=Path(plan), id=id)
+        return Draft(ledger, run, start, plan=plan.model, file=plan._file, inputs=inputs, **more)
+    return Draft(ledger, run, start, plan=read_plan(Path(plan), inputs), file=Path(plan), **more)
 
 
 def preview_fork(run: str, start: str, *, plan: PlanSource = None, inputs: Mapping[str, Any] | None = None) -> Fork:
     """What `fork` would reuse, and why not the rest. Nothing is stored."""
     with Ledger() as ledger:
-        return _draft(ledger, run, start, plan, inputs, None).fork
+        return _draft(ledger, run, start, plan, inputs).fork
 
 
 async def afork(
@@ -67,11 +67,14 @@ async def afork(
     id: str | None = None,
     inputs: Mapping[str, Any] | None = None,
     wait: bool = False,
+    proposer: Any = None,
 ) -> ForkStatus:
-    """Run again from the node `start`, as a new run that reuses whatever else is verified and unchanged."""
+    """Run again from the node `start`, as a new run that reuses whatever else is verified and unchanged.
 
+    `proposer` takes the place of the old run's, which is not at hand if it was an object.
+    """
     with Ledger() as ledger:
-        draft = _draft(ledger, run, start, plan, inputs, id)
+        draft = _draft(ledger, run, start, plan, inputs, id=id, proposer=proposer)
         created = draft.store()
         view = RunView(ledger, created.run)
         await drive_here(view, created.functions, None, wait)

@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -14,10 +14,9 @@ from pydantic_core import to_json
 from replan.planner.errors import PlanError, ReplanError
 from replan.planner.run.messages import DONE_WHEN, Entry
 from replan.views.model import Escalation, NodeStatus, RunStatus, RunSummary
-from replan.views.reasons import escalation_text
 from replan.views.units import clock, span
 from replan.views.units import count as count
-from replan.views.words import details, fact_text, indented, one_line, printable, sentence
+from replan.views.words import Teller, details, fact_text, indented, one_line, printable, sentence
 
 if TYPE_CHECKING:
     from replan.views.logs import LogFile
@@ -133,14 +132,30 @@ def print_status(run: RunStatus, every_node: bool) -> None:
     _print_table([("  " * row.depth + row.id, row.label, row.remark[:100]) for row in rows])
     if hidden:
         say(f"... and {hidden:,} more; --all lists them")
+    if run.spent.generation.calls:
+        from replan.views.funnel import cost_texts
+
+        say()
+        _print_table(list(cost_texts(run.spent).items()))
     _print_next_steps(run, sys.stdout)
+
+
+def _escalation_texts(escalations: list[Escalation]) -> Iterator[str]:
+    if not escalations:
+        return
+    from replan.activities.ledger.store import Ledger
+    from replan.views.reasons import escalation_text
+    from replan.views.searches import behind
+
+    with Ledger() as ledger:
+        yield from (escalation_text(each, behind(ledger, each)) for each in escalations)
 
 
 def _print_next_steps(run: RunStatus, file: TextIO) -> None:
     if left := [id for id, node in run.nodes.items() if node.undone is False]:
         say(f"\nNot undone: {', '.join(left[:20])}; see `replan history {run.id}`", file)
-    for escalation in run.escalations[:_MOST_ESCALATIONS]:
-        say("\n" + escalation_text(escalation), file)
+    for text in _escalation_texts(run.escalations[:_MOST_ESCALATIONS]):
+        say("\n" + text, file)
     if len(run.escalations) > _MOST_ESCALATIONS:
         say(f"\n... and {len(run.escalations) - _MOST_ESCALATIONS:,} more; see `replan inbox`", file)
     if run.status == "interrupted":
@@ -148,7 +163,7 @@ def _print_next_steps(run: RunStatus, file: TextIO) -> None:
 
 
 def print_inbox(escalations: list[Escalation]) -> None:
-    say("\n\n".join(map(escalation_text, escalations)) or "Nothing waits for a person.")
+    say("\n\n".join(_escalation_texts(escalations)) or "Nothing waits for a person.")
 
 
 def print_runs(runs: list[RunSummary]) -> None:
@@ -158,7 +173,7 @@ def print_runs(runs: list[RunSummary]) -> None:
 
 def print_history(entries: list[Entry]) -> None:
     width = max((len(entry.node or "") for entry in entries), default=0)
-    for entry in entries:
+    for entry in filter(None, map(Teller(), entries)):
         say(f"{clock(entry.at)}  {entry.node or '':{width}}  {one_line(sentence(entry))}")
         for line in details(entry):
             say(indented(line, width + 25))

@@ -18,7 +18,8 @@ from replan.activities.ledger.store import Ledger, Receipt, is_digest
 from replan.activities.secrets import Secrets
 from replan.client.create import Created, create
 from replan.client.functions import FunctionNames
-from replan.client.parent import HAD_APPROVE, Parent
+from replan.client.parent import HAD_APPROVE, WROTE, Parent
+from replan.client.proposers import ProposerChoice
 from replan.planner.errors import BadInput, PlanError, nearest
 from replan.planner.plan.load import checked
 from replan.planner.plan.model import Plan
@@ -65,8 +66,9 @@ class Draft:
         file: Path | None = None,
         inputs: Mapping[str, Any] | None = None,
         id: str | None = None,
+        proposer: Any = None,
     ) -> None:
-        self._ledger, self._id, self._file = ledger, id, file
+        self._ledger, self._id, self._file, self._proposer = ledger, id, file, proposer
         self._parent = parent = Parent(ledger, ledger.run(run))
         parent.require_still()
         self._require_free_id()
@@ -93,6 +95,23 @@ class Draft:
         if self._id and self._ledger.key_of(self._id):
             raise BadInput(f"run {self._id} exists; give the fork a new id, or use `replan resume {self._id}`")
 
+    def _choice(self) -> ProposerChoice | None:
+        """A plan with `generate` cannot be stored without a proposer."""
+        if self._proposer is not None:
+            return ProposerChoice(proposer=self._proposer)
+        old = self._parent.context["proposer"] or {}
+        hows = ((id, each.generate) for id, node in self._plan.nodes.items() for each in (node, *node.fallbacks))
+        if not (asking := [id for id, how in hows if how and not how.models]):
+            return None
+        if old:
+            return ProposerChoice(old.get("model"), old.get("base_url"), old.get("command"))
+        if again := [id for id in asking if id in self.fork.rerun]:
+            raise BadInput(
+                f"'{again[0]}' would be generated again, and run {self._parent.run.id} has no proposer at hand; "
+                "give one with replan.fork(proposer=...)"
+            )
+        return ProposerChoice(proposer=lambda request: {"give_up": "the fork has no proposer"})
+
     def store(self) -> Created:
         """Add the run, with all of its receipts or not at all."""
         ledger, parent, nodes = self._ledger, self._parent, dict(self._plan.nodes)
@@ -101,15 +120,14 @@ class Draft:
         for id in nodes.keys() & self.fork.reused:
             nodes[id] = nodes[id].without({"approve"})
         plan, began = self._plan.model_copy(update={"nodes": nodes}), time.time()
+        modules, choice = self._file and self._file.parent, self._choice()
         with ledger.transaction():
-            created = create(
-                ledger, plan, self._id, parent.workspace, self._file and self._file.parent, file=self._file
-            )
+            created = create(ledger, plan, self._id, parent.workspace, modules, file=self._file, choice=choice)
             run = created.run
             if run.created < began or ledger.last_receipts(run.id):  # Another command took the id meanwhile.
                 self._require_free_id()
             parent.require_unchanged()
-            run.context = json.dumps(_context(parent.context, json.loads(run.context)))
+            run.context = json.dumps(_context(parent.context, json.loads(run.context), self._proposer is not None))
             ledger.set_context(run.id, run.context)
             ledger.save_all(list(self._receipts(run)))
         return created
@@ -127,6 +145,7 @@ class Draft:
             began, node = outcome["began"] and at, self._plan.nodes.get(receipt.node)
             had_approve = bool(node and node.approve and receipt.node in reused)
             outcome = outcome | {"began": began, "ended": at, "reused": True, HAD_APPROVE: had_approve}
+            outcome[WROTE] = parent.wrote(receipt.node)
             yield replace(
                 receipt,
                 run=run.id,
@@ -184,12 +203,13 @@ def _require_start(start: str, plan: Plan, pasts: Mapping[str, reuse.Past]) -> N
         raise BadInput(f"the fork's plan has no node '{start}'{nearest(start, plan.nodes)}")
 
 
-def _context(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+def _context(old: dict[str, Any], new: dict[str, Any], own_proposer: bool) -> dict[str, Any]:
     """What follows from the fork's plan, with the parent's proposer and modules."""
     added = [folder for folder in new["import_path"] if folder != new["workspace"]]
     folders = list(dict.fromkeys([*added, *old["import_path"]]))
     # A proposer that was an object in the parent's program is not at hand.
-    kept = {"proposer": old["proposer"] or None, "plan_file": new["plan_file"] or old["plan_file"]}
+    proposer = new["proposer"] if own_proposer else old["proposer"] or None
+    kept = {"proposer": proposer, "plan_file": new["plan_file"] or old["plan_file"]}
     return new | kept | {"import_path": folders}
 
 

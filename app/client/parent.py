@@ -17,12 +17,15 @@ from replan.planner.plan.expressions import OPEN, ExpressionError
 from replan.planner.plan.model import Node, Plan
 from replan.planner.recovery.reuse import Definitions, Past
 from replan.planner.run.messages import split_id
+from replan.views.searches import drawn, searches
 from replan.views.status import RunView
 
 HAD_APPROVE = "had_approve"
 """Set in a reused outcome whose node lost its `approve`, so that a fork of the fork can give it back."""
+WROTE = "wrote"
+"""Set in a reused outcome to the digests of the files that its search wrote, since the search itself is not copied."""
 _NO_FILE = "a folder or device"
-_SETTLED = ("verified", "failed", "died")
+_SETTLED = ("verified", "failed", "died", "opened")
 
 
 class Parent:
@@ -34,6 +37,8 @@ class Parent:
         self.first_plan = Plan.model_validate_json(ledger.get(run.id, run.plan))
         self.definitions = Definitions(self.first_plan.nodes)
         self._ran_as: dict[str, Node] = {}
+        self._searched: set[str] = set()
+        self._secrets = Secrets(self.context["secrets"], os.environ, run.signing_key)
         for entry in self.view.catch_up():
             data, id = entry.data, entry.node or ""
             if entry.kind == "bridge":
@@ -41,6 +46,8 @@ class Parent:
                 self.definitions.apply(data["origin"], nodes, data["drop"])
             elif entry.kind == "executing" and (node := self.definitions.actual.get(split_id(id)[0])):
                 self._ran_as[id] = self._ran_as.get(id, node) if data["step"] == "recheck" else node
+            elif entry.kind == "search":
+                self._searched.add(id)
         self.attempts: defaultdict[str, list[tuple[Receipt, dict[str, Any]]]] = defaultdict(list)
         """Each node's receipts with their outcomes, oldest first."""
         for receipt in ledger.all_receipts(run.id):
@@ -102,7 +109,7 @@ class Parent:
             verified=verified,
             accepted=bool(node and node.override),
             ended=outcome.get("ended", 0.0),
-            digests=_checked(json.loads(last.evidence)) if verified else {},
+            digests=_checked(json.loads(last.evidence)) | self.wrote(id) if verified else {},
             secrets=frozenset(name for name in unlisted if f"[secret {name} ".encode() in outputs),
             items=node.items if node and listing else None,
             started=bool(acts),
@@ -110,17 +117,31 @@ class Parent:
             proposed=node is not None and node.origin == "proposer",
         )
 
+    def wrote(self, id: str) -> dict[str, str]:
+        """The digest of each file that the node's last attempt took in from a search."""
+        if id not in self._searched:
+            return dict(self.attempts[id][-1][1].get(WROTE, {}))
+        search = [each for each in searches(self.ledger, self.run.id, id) if each.kind == "generate"][-1]
+        if not search.held or search.winner is None:  # Another action verified it.
+            return {}
+        files = (drawn(self.ledger, self.run.id, search.candidates[search.winner].draw).reply or {}).get("files") or {}
+        digests = {}
+        for name, text in files.items():
+            with suppress(ExpressionError):  # Without the secret that it holds, the file counts as changed.
+                text = self._secrets.reveal(text)
+            digests[os.path.normpath(name)] = hashlib.sha256(text.encode(errors="replace")).hexdigest()
+        return digests
+
     def _output(self, receipt: Receipt) -> bytes:
         packed = receipt.output or ""
         return self.ledger.get(self.run.id, packed) if is_digest(packed) else packed.encode()
 
     def files(self, paths: Iterable[str]) -> dict[str, str | None]:
         """What is now at each of these checked paths."""
-        secrets = Secrets(self.context["secrets"], os.environ, self.run.signing_key)
 
         def found(name: str) -> str | None:
             with suppress(OSError, ExpressionError):
-                path = self.workspace / secrets.reveal(name)
+                path = self.workspace / self._secrets.reveal(name)
                 if not path.is_file():
                     return _NO_FILE if path.exists() else None
                 with path.open("rb") as file:

@@ -1,16 +1,16 @@
 """An escalation as a person needs it: what happened, what was tried, and what waits for the answer."""
 
-import networkx as nx
-
 from replan.console.models import Case
+from replan.console.searches import funnel
 from replan.console.texts import action_text, fact_texts, line
 from replan.planner.run.messages import Entry, split_id
+from replan.views.dossier import blocked_by, effects, tried_before
 from replan.views.model import Escalation
-from replan.views.reasons import MEANINGS, effect_of
-from replan.views.watched import Definition, WatchedRun, is_routine
+from replan.views.reasons import meaning_of
+from replan.views.searches import behind
+from replan.views.watched import Definition, WatchedRun
 
 _MOST_TRIED, _MOST_BLOCKED = 12, 6
-_NOT_TRIES = ("failed", "quarantined", "escalated", "notified")
 
 
 def can_undo(view: WatchedRun) -> bool:
@@ -21,9 +21,8 @@ def case(view: WatchedRun, escalation: Escalation) -> Case:
     id = escalation.node or ""
     known = id in view.nodes
     entries = view.ledger.entries(view.run.id, node=id) if id else []
-    tried = [entry for entry in entries if not is_routine(entry) and entry.kind not in _NOT_TRIES]
-    blocked, receipts = _blocked(view, id), view.ledger.receipts(view.run.id, id)
-    about_pre = bool(receipts) and receipts[0].began is None
+    search = behind(view.ledger, escalation)
+    tried, blocked = tried_before(view.notable, escalation, search), blocked_by(view.nodes, escalation)
     return Case(
         run=view.run.id,
         run_goal=view.run.goal,
@@ -33,14 +32,15 @@ def case(view: WatchedRun, escalation: Escalation) -> Case:
         action=action_text(view.definition(id)) if known else "",
         replacement=action_text(_replacement(entries)),
         reason=escalation.reason,
-        meaning=MEANINGS.get(escalation.reason, escalation.reason),
+        meaning=meaning_of(escalation, search),
         at=escalation.at,
         facts=fact_texts(escalation.facts),
+        search=funnel(search) if search else None,
         tried=list(map(line, tried[-_MOST_TRIED:])),
         tried_earlier=len(tried[:-_MOST_TRIED]),
         blocked=blocked[:_MOST_BLOCKED],
         blocked_total=len(blocked),
-        answers={each: effect_of(each, escalation, about_pre=about_pre) for each in escalation.answers},
+        answers=effects(view, escalation, search),
         budget=view.budget.model_dump(),
         can_undo=can_undo(view),
     )
@@ -61,9 +61,3 @@ def _replacement(entries: list[Entry]) -> Definition:
             case "bridge":
                 action = {}
     return action
-
-
-def _blocked(view: WatchedRun, id: str) -> list[str]:
-    group = split_id(id)[0]
-    behind = ({group} | nx.descendants(view.graph, group)) - {id} if group in view.graph else view.graph
-    return [each for each in view.graph if each in behind and view.nodes[each].state != "verified"]

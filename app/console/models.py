@@ -63,6 +63,41 @@ class FactText(Model):
     actual: str
 
 
+class Tier(Model):
+    """One level of the cascade."""
+
+    level: str
+    entered: int
+    verdicts: dict[str, int]
+    """How many had each of pass, fail, unknown, duplicate, unchecked and pending."""
+    sentence: str
+    """What became of those that did not pass."""
+
+
+class CandidateRow(Model):
+    index: int
+    fate: str
+    level: str
+    sentence: str
+
+
+class Funnel(Model):
+    """One search."""
+
+    kind: str
+    strategy: str
+    at: float
+    outcome: str
+    winner: int | None
+    held: bool | None
+    """Whether the node was then verified with the winner."""
+    sentence: str
+    tiers: list[Tier]
+    candidates: list[CandidateRow]
+    cost: dict[str, str]
+    """Of generation, verification and tools, in words."""
+
+
 class Case(Model):
     """An open escalation, with what a person needs to answer it."""
 
@@ -79,6 +114,8 @@ class Case(Model):
     meaning: str
     at: float
     facts: list[FactText]
+    search: Funnel | None
+    """The `generate` search that led here."""
     tried: list[Line]
     """The latest things that were tried for this node, in order."""
     tried_earlier: int
@@ -114,6 +151,8 @@ class Run(RunRow):
     """Open escalations that are about the run, and not about one of its nodes."""
     revisions: int
     budgets: list[Allowance]
+    cost: dict[str, str]
+    """Of generation, verification and tools, in words."""
     quarantined: int
     can_undo: bool
     temporal_url: str | None
@@ -151,6 +190,38 @@ class CheckResult(Model):
     stage: str
     check: str
     verdict: str
+
+
+class CandidateCheck(CheckResult):
+    facts: list[FactText]
+
+
+class Judge(Model):
+    name: str
+    answers: dict[str, bool]
+    flaw: str | None
+
+
+class Candidate(CandidateRow):
+    round: int
+    parents: list[int]
+    tokens: int
+    proposer: str | None
+    settings: dict[str, Any]
+    facts: list[FactText]
+    """Why it failed, if no check says."""
+    checks: list[CandidateCheck]
+    """Sealed ones included."""
+    notes: list[str]
+    score: float | None
+    rating: float | None
+    marks: list[float | None]
+    judges: list[Judge]
+    changes: str | None
+    """Its difference from the workspace."""
+    files: dict[str, str]
+    reply: str
+    """The rest of its reply, as JSON."""
 
 
 class Evidence(Model):

@@ -15,7 +15,7 @@ from replan.views.history import history
 from replan.views.logs import log_files
 from replan.views.model import NodeStatus
 from replan.views.watched import WatchedRun
-from replan.views.words import fact_text, sentence
+from replan.views.words import Teller, fact_text, sentence
 
 EXCERPT_BYTES = 64 * 1024
 _ROWS, _MOST_HISTORY, _MOST_NAMED = 100, 100, 20
@@ -105,7 +105,7 @@ def _has_history(view: WatchedRun, id: str) -> bool:
 def in_full(view: WatchedRun, id: str) -> Node:
     node, written = _known(view, id), view.definition(id)
     entries = history(view.ledger, view.run.id, id) if _has_history(view, id) else []
-    entries = [entry for entry in entries if entry.kind not in ("pending", "ready")]
+    entries = [entry for entry in filter(None, map(Teller(), entries)) if entry.kind not in ("pending", "ready")]
     shown_apart = ACTION_KEYS | {"goal", "needs", "pre", "post"}
     settings = {key: value for key, value in written.items() if key not in shown_apart}
     if isinstance(items := settings.get("for_each"), list) and len(items) > _MOST_NAMED:

@@ -7,7 +7,7 @@ from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 
 from replan.activities.ledger.store import Ledger
-from replan.console import models, nodes, runs
+from replan.console import models, nodes, runs, searches
 from replan.console.cases import case
 from replan.console.models import Page, page_of
 from replan.console.steering import Steering
@@ -92,6 +92,18 @@ def routes(ledger: Ledger) -> APIRouter:
         """A node's six-tuple, facts, history and open escalations."""
         with watched.open(run) as view:
             return nodes.in_full(view, node)
+
+    @api.get("/runs/{run}/searches")
+    def read_searches(run: str, node: str, page: MaybeNumber = None) -> Page[models.Funnel]:
+        """A node's searches, one to a page, oldest first. By default the open one, or else its last `generate`."""
+        with watched.open(run) as view:
+            return searches.funnels(view, node, page)
+
+    @api.get("/runs/{run}/candidate")
+    def read_candidate(run: str, node: str, search: Number, index: int) -> models.Candidate:
+        """A candidate's parents, verdicts, marks and difference. `search` is the number of its search's page."""
+        with watched.open(run) as view:
+            return searches.candidate(view, node, search, index)
 
     @api.get("/runs/{run}/output")
     def read_output(run: str, node: str) -> models.Excerpt:

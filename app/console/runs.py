@@ -13,6 +13,7 @@ from replan.console.models import Allowance, Change, DiffRow, Quarantined, Run, 
 from replan.console.nodes import label, tally
 from replan.console.texts import as_yaml, line, shortened
 from replan.planner.run.messages import DONE_WHEN
+from replan.views.funnel import cost_texts
 from replan.views.model import RunSummary
 from replan.views.watched import Edit, WatchedRun
 from replan.workflows.connection import workflow_id
@@ -50,6 +51,7 @@ def overview(view: WatchedRun) -> Run:
             Allowance(name=name, spent=spent.get(name) or 0, ceiling=ceiling, per=_PER.get(name))
             for name, ceiling in view.budget.model_dump(exclude={"samples"}).items()  # Samples are not used up.
         ],
+        cost=cost_texts(view.spent),
         quarantined=len(view.quarantine),
         can_undo=can_undo(view),
         temporal_url=_temporal_url(view),

@@ -11,13 +11,16 @@ from dataclasses import asdict, dataclass, field
 
 from replan.activities.ledger.store import Ledger
 from replan.planner.plan.expressions import as_text
-from replan.planner.run.messages import DONE_WHEN, REQUIRES, Entry
+from replan.planner.run.messages import CANDIDATE, DONE_WHEN, REQUIRES, Entry
 from replan.views.dossier import Dossier, Link, Option, dossier
+from replan.views.funnel import cost_texts, funnel_line, funnel_lines, result_text
+from replan.views.reasons import SEARCH_ANSWERS
+from replan.views.searches import LEVELS, Search
 from replan.views.units import clock, count
-from replan.views.words import details, fact_text, indented, one_line, printable
+from replan.views.words import details, fact_text, fate_text, indented, one_line, printable
 
 _LINKS, _TRIED, _NAMED, _LINE, _LINK_LINES = 8, 15, 12, 200, 8
-_NOTICE_FACTS, _NOTICE_LINE = 3, 120
+_NOTICE_FACTS, _NOTICE_LINE, _CANDIDATES = 3, 120, 8
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,10 @@ def notice(ledger: Ledger, run_id: str, escalation_id: str) -> tuple[str, str, s
     flags = [option.command[option.command.index(f" --{option.answer}") + 1 :] for option in found.options]
     resolve = f"replan resolve {found.run} {found.id} {' | '.join(flags)}"
     steps = [f"replan dossier {found.run} {found.id}", _closing(found)[0] if found.answer else resolve]
+    if found.search:  # What these do to a search cannot be guessed from their names.
+        steps += [f"--{o.answer}: {o.effect}" for o in found.options if o.answer in SEARCH_ANSWERS]
     sections = [
-        _Section(_why(found), [*subject, tally]),
+        _Section(_why(found), [*subject, *([funnel_line(found.search)] if found.search else []), tally]),
         _Section("Facts", facts),
         _Section("Read more" if found.answer else "Read more, then answer", steps),
     ]
@@ -81,7 +86,11 @@ def _sections(found: Dossier) -> Iterator[_Section]:
     subject = _subject(found) if found.reason == "approval" else [_cut(line) for line in _subject(found)]
     subject += [f"effect: {found.effect}"] if found.effect else []
     yield _Section(_why(found), [*subject, f"in:     {one_line(found.workspace)}", f"since:  {clock(found.at)}"])
-    yield _Section("Facts", [indented(fact_text(fact), 0, most=12) for fact in found.facts])
+    most = None if found.search and found.reason == "review" and found.search.winner is not None else 12
+    yield _Section("Facts", [indented(fact_text(fact), 0, most=most) for fact in found.facts])
+    if found.search:
+        yield _Section("Search", list(_search(found.search)))
+        yield _Section("Candidates, from the one that climbed highest", list(_candidates(found, found.search)))
     yield _Section("Tried", list(_tried(found)))
     yield _Section("Spent by the whole run", [_spent(found)])
     yield _Section("Blocked", [_listed(found.blocked, found.blocked_total) or "nothing else"])
@@ -95,6 +104,28 @@ def _closing(found: Dossier) -> list[str]:
     answer = found.answer or {}
     given = [f"{key}: {one_line(as_text(answer[key]))}" for key in ("run", "budget") if key in answer]
     return [_cut(f"{clock(answer['at'])}  {one_line(answer['text'])}", 2 * _LINE), *given]
+
+
+def _search(search: Search) -> Iterator[str]:
+    yield f"{search.strategy}: {result_text(search)}"
+    yield from funnel_lines(search)
+    yield from (f"{name}: {text}" for name, text in cost_texts(search.cost).items() if text != "none")
+
+
+def _candidates(found: Dossier, search: Search) -> Iterator[str]:
+    ranked = sorted(search.candidates.values(), key=lambda c: (c.index != search.winner, -LEVELS.index(c.level)))
+    told = {tuple(map(fact_text, found.facts)): "see Facts"}
+    for each in ranked[:_CANDIDATES]:
+        sealed, parents = found.sealed.get(each.index), ", ".join(map(str, each.parents))
+        texts = tuple(map(fact_text, sealed.facts if sealed else each.facts))
+        same = next((where for known, where in told.items() if texts and set(texts) <= set(known)), None)
+        line = f"{each.index}{f' (from {parents})' * bool(parents)} {fate_text(asdict(each))}"
+        yield f"{line} ({same})" if same else line
+        if not same:
+            told[texts] = f"as {each.index} did"
+            yield from (indented(text, 2, most=3) for text in texts[:4])
+    if more := len(ranked[_CANDIDATES:]):
+        yield f"... and {more:,} more"
 
 
 def _tried(found: Dossier) -> Iterator[str]:
@@ -158,7 +189,10 @@ def _standing(link: Link) -> str:
 def _look_closer(found: Dossier) -> Iterator[str]:
     if found.node and found.tried:
         for command in ("logs", "history"):
-            yield one_line(shlex.join(["replan", command, found.run, found.node]))
+            whose = CANDIDATE if found.search and command == "logs" else found.node
+            yield one_line(shlex.join(["replan", command, found.run, whose]))
+        if found.search:
+            yield one_line(shlex.join(["replan", "export", found.run, "--node", found.node]))
     else:
         yield f"replan status {found.run}"
     if found.others:

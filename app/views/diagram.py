@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
+from replan.planner.plan.selection import Generate
 from replan.views.model import NodeStatus
 from replan.views.words import one_line
 
@@ -16,8 +18,14 @@ COLOURS = {
 }
 
 
+def search_labels(written: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
+    """A further line for each `generate` among these nodes."""
+    hows = ((id, node["generate"]) for id, node in written.items() if node.get("generate") is not None)
+    return {id: f"generate ({Generate.model_validate(how).strategy})" for id, how in hows}
+
+
 def _parts(
-    nodes: Mapping[str, NodeStatus], with_state: bool
+    nodes: Mapping[str, NodeStatus], with_state: bool, labels: Mapping[str, str]
 ) -> tuple[list[tuple[str, list[str], NodeStatus]], list[tuple[str, str]]]:
     """Each box's name, lines and node, and the edges. A `for_each` is one box."""
     names = {id: f"n{index}" for index, id in enumerate(id for id in nodes if "[" not in id)}
@@ -25,13 +33,13 @@ def _parts(
     for id, name in names.items():
         node = nodes[id]
         title = id if node.items is None else f"{id} ({node.items:,} items)"
-        lines = [title, node.goal, node.state if with_state else ""]
+        lines = [title, node.goal, labels.get(id, ""), node.state if with_state else ""]
         boxes.append((name, [one_line(line) for line in lines if line], node))
     return boxes, [(names[need], name) for id, name in names.items() for need in dict.fromkeys(nodes[id].needs)]
 
 
-def mermaid(nodes: Mapping[str, NodeStatus], with_state: bool) -> str:
-    boxes, edges = _parts(nodes, with_state)
+def mermaid(nodes: Mapping[str, NodeStatus], with_state: bool, labels: Mapping[str, str] = {}) -> str:
+    boxes, edges = _parts(nodes, with_state, labels)
     out = ["flowchart TD"]
     for name, lines, node in boxes:
         label = "<br>".join(re.sub(r"[^\w .,/()'+-]", lambda c: f"#{ord(c[0])};", line) for line in lines)
@@ -41,8 +49,8 @@ def mermaid(nodes: Mapping[str, NodeStatus], with_state: bool) -> str:
     return "\n".join(out)
 
 
-def dot(nodes: Mapping[str, NodeStatus], with_state: bool) -> str:
-    boxes, edges = _parts(nodes, with_state)
+def dot(nodes: Mapping[str, NodeStatus], with_state: bool, labels: Mapping[str, str] = {}) -> str:
+    boxes, edges = _parts(nodes, with_state, labels)
     out = ["digraph plan {", '  node [shape=box, style="rounded,filled", fillcolor=white];']
     for name, lines, node in boxes:
         label = "\\n".join(re.sub(r'["\\]', r"\\\g<0>", line).replace("&", "&amp;") for line in lines)

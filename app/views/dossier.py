@@ -11,14 +11,15 @@ from typing import Any
 
 from replan.activities.ledger.store import Ledger
 from replan.planner.errors import BadInput
-from replan.planner.evidence import Fact
+from replan.planner.evidence import CheckRecord, Fact
 from replan.planner.plan.actions import Action
 from replan.planner.plan.model import Budget
 from replan.planner.run.messages import DONE_WHEN, REQUIRES, Entry, child_id, split_id
 from replan.views.model import Escalation, NodeStatus, Spent
-from replan.views.reasons import ARGUMENTS, MEANINGS, effect_of
+from replan.views.reasons import ARGUMENTS, effect_of, meaning_of
+from replan.views.searches import Search, behind, checked
 from replan.views.status import STATES, RunView
-from replan.views.words import details, sentence
+from replan.views.words import Teller, details, sentence
 
 MOST_LINKS, MOST_TRIED, MOST_NAMED = 20, 50, 50
 """Each list of a dossier is cut at one of these, and has its full length beside it."""
@@ -89,6 +90,10 @@ class Dossier:
     blocked_total: int
     others: list[str] = field(default_factory=list)
     """The run's other open escalations."""
+    search: Search | None = None
+    """The `generate` search that led here."""
+    sealed: dict[int, CheckRecord] = field(default_factory=dict)
+    """For each of its candidates that a sealed check stopped, that check. No request may hold these."""
 
 
 def dossier(ledger: Ledger, run: str, escalation: str | None = None) -> Dossier:
@@ -110,15 +115,16 @@ def dossier(ledger: Ledger, run: str, escalation: str | None = None) -> Dossier:
     subject, nodes = view.escalations[id], view.nodes
     node = nodes.get(subject.node or "", NodeStatus())
     definition, budget = _standing(json.loads(ledger.get(run, found.plan)), entries, subject.node)
-    ancestors, blocked = _ancestors(nodes, subject.node), _blocked(nodes, subject)
-    tried = _tried(entries, subject)
+    ancestors, blocked = _ancestors(nodes, subject.node), blocked_by(nodes, subject)
+    search = behind(ledger, subject, before=closing.seq if closing else None)
+    tried = tried_before(entries, subject, search)
     action_keys = {spec.alias or name for name, spec in Action.model_fields.items()}
     return Dossier(
         run=run,
         id=id,
         node=subject.node,
         reason=subject.reason,
-        meaning=MEANINGS.get(subject.reason, subject.reason),
+        meaning=meaning_of(subject, search),
         at=subject.at,
         goal=found.goal,
         workspace=json.loads(found.context)["workspace"],
@@ -127,7 +133,7 @@ def dossier(ledger: Ledger, run: str, escalation: str | None = None) -> Dossier:
         effect=definition.get("effect"),
         facts=subject.facts,
         answer={"kind": closing.kind, "at": closing.at, "text": sentence(closing), **closing.data} if closing else None,
-        options=[] if closing else _options(view, subject, budget),
+        options=[] if closing else _options(view, subject, search, budget),
         evidence=[_link(view, each) for each in ancestors[:MOST_LINKS]],
         evidence_total=len(ancestors),
         overrides_total=sum(bool(nodes[each].override) for each in ancestors),
@@ -140,7 +146,14 @@ def dossier(ledger: Ledger, run: str, escalation: str | None = None) -> Dossier:
         blocked=blocked[:MOST_NAMED],
         blocked_total=len(blocked),
         others=[other for other in still_open if other != id],
+        search=search,
+        sealed=_sealed(ledger, run, search) if search else {},
     )
+
+
+def _sealed(ledger: Ledger, run: str, search: Search) -> dict[int, CheckRecord]:
+    stopped = [each for each in search.candidates.values() if each.verdicts.get("sealed") in ("fail", "unknown")]
+    return {each.index: check for each in stopped[:MOST_NAMED] for check in checked(ledger, run, each)[0][-1:]}
 
 
 def _standing(plan: dict[str, Any], entries: list[Entry], id: str | None) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -179,7 +192,8 @@ def _ancestors(nodes: dict[str, NodeStatus], id: str | None) -> list[str]:
     return sorted((each for each in found if nodes[each].state == "verified"), key=lambda e: not nodes[e].override)
 
 
-def _blocked(nodes: dict[str, NodeStatus], escalation: Escalation) -> list[str]:
+def blocked_by(nodes: dict[str, NodeStatus], escalation: Escalation) -> list[str]:
+    """What cannot go on without an answer, nearest first."""
     id = escalation.node
     if id is None or escalation.about_requires:
         return [each for each, node in nodes.items() if node.state not in ("verified", "executing") and each != id]
@@ -198,8 +212,11 @@ def _link(view: RunView, id: str) -> Link:
     return Link(id, node.goal, node.override, node.skipped, node.items, checks, digests, notes)
 
 
-def _tried(entries: list[Entry], escalation: Escalation) -> list[Entry]:
-    """The history of the node, and of the failures whose bridges shaped it, without the bare changes of state."""
+def tried_before(entries: list[Entry], escalation: Escalation, search: Search | None) -> list[Entry]:
+    """The history of the node, and of the failures whose bridges shaped it, without the bare changes of state.
+
+    The candidates of `search` are left out, since they are shown as a funnel.
+    """
     id = escalation.node
     name = split_id(id or "")[0]
     subjects = {id, name} | ({REQUIRES} if escalation.about_requires else set())
@@ -208,21 +225,26 @@ def _tried(entries: list[Entry], escalation: Escalation) -> list[Entry]:
             subjects.add(entry.node)
     return [
         entry
-        for entry in entries
-        if entry.node in subjects
-        and entry.kind not in (*STATES, "status", "quarantined")
+        for entry in filter(None, map(Teller(), (each for each in entries if each.node in subjects)))
+        if entry.kind not in (*STATES, "status", "quarantined")
+        and not (search and entry.kind in ("sample", "candidate") and entry.data.get("search") == search.id)
         and not (entry.kind == "escalated" and entry.data["id"] == escalation.id)
     ]
 
 
-def _options(view: RunView, escalation: Escalation, budget: dict[str, Any]) -> list[Option]:
+def effects(view: RunView, escalation: Escalation, search: Search | None) -> dict[str, str]:
+    """Each answer that it takes, with what that would do."""
     receipts = view.ledger.receipts(view.run.id, escalation.node) if escalation.node else []
     about_pre = bool(receipts) and receipts[0].began is None
+    return {each: effect_of(each, escalation, search, about_pre=about_pre) for each in escalation.answers}
+
+
+def _options(view: RunView, escalation: Escalation, search: Search | None, budget: dict[str, Any]) -> list[Option]:
     arguments = ARGUMENTS | {"budget": f" {_higher(view, escalation, budget)}"}
     resolve = shlex.join(["replan", "resolve", escalation.run, escalation.id])
     return [
-        Option(each, f"{resolve} --{each}{arguments.get(each, '')}", effect_of(each, escalation, about_pre=about_pre))
-        for each in escalation.answers
+        Option(each, f"{resolve} --{each}{arguments.get(each, '')}", effect)
+        for each, effect in effects(view, escalation, search).items()
     ]
 
 

@@ -1,7 +1,9 @@
 """The words for an escalation: what its reason means, and what each answer does about it."""
 
 from replan.planner.run.messages import DONE_WHEN, REQUIRES
+from replan.views.funnel import funnel_line
 from replan.views.model import Escalation
+from replan.views.searches import Search
 from replan.views.words import fact_text, indented
 
 MEANINGS = {
@@ -15,6 +17,8 @@ MEANINGS = {
     "budget": "a budget has run out",
 }
 ARGUMENTS = {"run": " CMD", "bridge": " FILE", "budget": " KEY=VALUE"}
+SEARCH_ANSWERS = ("accept", "reject", "retry", "budget")
+"""Those that do something particular to a search."""
 
 _EFFECTS: dict[str, dict[str, str]] = {
     "any": {
@@ -48,6 +52,24 @@ _EFFECTS: dict[str, dict[str, str]] = {
         "retry": "check the precondition again; the action has not run",
         "accept": "waive the precondition, and run the action",
     },
+    "generate": {
+        "retry": "search again from the start",
+        "accept": "count it as done with no candidate, so nothing is written; this is kept as an override",
+    },
+    "generate chosen": {
+        "accept": "take in candidate {winner} as shown; this is kept as an override, not as a passed check",
+        "reject": "discard the winner; the node fails, and goes on up the ladder",
+        "retry": "discard the winner, and search again with new samples",
+    },
+    "generate review": {
+        "retry": "check again the candidates that could not be judged, once you have mended the cause",
+        "reject": "discard the candidates; the node fails, and goes on up the ladder",
+    },
+    "generate paused": {
+        "budget": "raise a budget, and go on with this search; no candidate is drawn or checked again",
+        "retry": "discard the candidates, and search again within the same budget",
+    },
+    "generate exhausted": {"budget": "raise a budget, and try further bridges; the search itself is not repeated"},
     REQUIRES: {
         "retry": "check `requires` again, once you have mended the cause",
         "accept": "waive `requires` for the rest of the run",
@@ -60,25 +82,45 @@ _EFFECTS: dict[str, dict[str, str]] = {
 }
 
 
-def effect_of(answer: str, escalation: Escalation, *, about_pre: bool = False) -> str:
+def meaning_of(escalation: Escalation, search: Search | None) -> str:
+    """`search` is the one behind the escalation."""
+    if search and escalation.reason == "review":
+        unsure = "no candidate passed, and a check could not tell of some"
+        return unsure if search.winner is None else f"candidate {search.winner} won, and needs a person's decision"
+    if search and search.outcome == "paused":
+        return "a budget ran out before any candidate passed"
+    if search and search.outcome == "failed" and escalation.reason == "exhausted":
+        outage = search.why == "outage"
+        return "the proposer is out of service" if outage else "no candidate passed, and nothing else mended the node"
+    return MEANINGS.get(escalation.reason, escalation.reason)
+
+
+def effect_of(answer: str, escalation: Escalation, search: Search | None, *, about_pre: bool = False) -> str:
     """What an answer does. `about_pre` says that the node's last attempt stopped before its action."""
     effects = _EFFECTS["any"] | _EFFECTS.get(escalation.reason, {})
     if escalation.about_requires:
         effects |= _EFFECTS[REQUIRES]
     elif escalation.node == DONE_WHEN:
         effects |= _EFFECTS[DONE_WHEN]
+    elif search:
+        outcome = search.outcome if search.escalation == escalation.id else None
+        for key in ("generate", f"generate {escalation.reason}", f"generate {outcome}"):
+            effects |= {each: text.format(winner=search.winner) for each, text in _EFFECTS.get(key, {}).items()}
     elif about_pre:
         effects |= _EFFECTS.get(f"{escalation.reason} of pre", {})
     return effects.get(answer, "")
 
 
-def escalation_text(escalation: Escalation) -> str:
+def escalation_text(escalation: Escalation, search: Search | None) -> str:
     subject = " ".join(filter(None, (escalation.run, escalation.id, escalation.node)))
     answers = " | ".join(f"--{answer}{ARGUMENTS.get(answer, '')}" for answer in escalation.answers)
+    particular = [each for each in escalation.answers if search and each in SEARCH_ANSWERS]
     return "\n".join(
         [
-            f"{subject}: {escalation.reason} ({MEANINGS[escalation.reason]})",
+            f"{subject}: {escalation.reason} ({meaning_of(escalation, search)})",
+            *([f"    {funnel_line(search)}"] if search else []),
             *(indented(fact_text(fact), 4) for fact in escalation.facts),
             f"  replan resolve {escalation.run} {escalation.id} {answers}",
+            *(f"    --{each}: {effect_of(each, escalation, search)}" for each in particular),
         ]
     )

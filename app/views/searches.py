@@ -289,7 +289,7 @@ def _tally(ledger: Ledger, run: str, search: Search) -> None:
             candidate.level = "judges"
         elif candidate.level == "duplicates" and candidate.fate in ("checking", "unchecked", "unknown"):
             candidate.level = "post"
-    levels = {"structure", "duplicates", *(each.level for each in candidates)}
+    levels: set[str] = {"structure", "duplicates", *(each.level for each in candidates)}
     levels |= {"score" for each in candidates if each.score is not None and each.fate == "passed"}
     if highest := max(candidates, key=lambda each: LEVELS.index(each.level), default=None):
         levels |= {check.stage for check in checked(ledger, run, highest)[0]}

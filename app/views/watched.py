@@ -49,7 +49,7 @@ def is_routine(entry: Entry) -> bool:
     """A step that a run with no trouble would also take, or that only follows from another node's."""
     if entry.kind in STATES:
         return entry.kind != "failed" and not entry.data.get("override")
-    return entry.kind == "expanded" or (entry.kind == "attempt" and entry.data["result"] == "verified")
+    return entry.kind in ("expanded", "vetted") or (entry.kind == "attempt" and entry.data["result"] == "verified")
 
 
 class WatchedRun(RunView):

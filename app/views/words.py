@@ -1,6 +1,7 @@
 """The words for facts and history entries, and making any text safe for a terminal."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from replan.planner.evidence import Fact
@@ -27,6 +28,16 @@ _FATES = {
     "unknown": "could not be judged at {level}",
     "duplicate": "is the same as candidate {same_as}",
     "unchecked": "was left unchecked",
+    "checking": "awaits its checks",
+    "judging": "is with the judges",
+}
+_STOPS = {
+    "certified": "the search stopped at a certified candidate",
+    "depth": "the strategy allows no more",
+    "plateau": "they had stopped improving",
+    "gave up": "the proposer gave up",
+    "outage": "the proposer is out of service",
+    "generate.tokens": "generate.tokens allows no more",
 }
 
 
@@ -53,16 +64,75 @@ def indented(text: str, by: int, most: int | None = None) -> str:
     return "\n".join([" " * by + first, *((" " * (by + 2) + line).rstrip() for line in rest)])
 
 
+def stop_text(why: str) -> str:
+    return _STOPS.get(why, f"budget.{why} allows no more")
+
+
+def fate_text(candidate: dict[str, Any]) -> str:
+    marks = "".join(f", {key} {candidate[key]:g}" for key in ("score", "rating") if candidate.get(key) is not None)
+    return _FATES[candidate["fate"]].format_map(candidate) + marks
+
+
+def _check_lines(check: dict[str, Any]) -> list[str]:
+    """A sealed check's facts are nowhere else, since an entry's own may go to a proposer."""
+    sealed = check["facts"] if check["stage"] == "sealed" else ()
+    return [f"{check['stage']} {check['check']}: {check['verdict']}", *(fact_text(Fact(**fact)) for fact in sealed)]
+
+
 def details(entry: Entry) -> list[str]:
     """The facts and evidence to show under an entry."""
     evidence: dict[str, Any] = entry.data.get("evidence", {})
     return [
         *(fact_text(fact) for fact in (facts_of(entry) if entry.kind != "failed" else ())),
-        *(f"{check['stage']} {check['check']}: {check['verdict']}" for check in evidence.get("checks", ())),
+        *(line for check in evidence.get("checks", ()) for line in _check_lines(check)),
         *(f"{path}: sha256 {digest}" for path, digest in evidence.get("digests", {}).items()),
         *(f"changes:\n{diff}" for diff in [evidence.get("changes")] if diff),
         *(f"note: {note}" for note in evidence.get("notes", ())),
     ]
+
+
+def _gist(reply: dict[str, Any]) -> str:
+    files = reply.get("files")
+    writes = f"writes {', '.join(map(as_text, files))}" if files and isinstance(files, list) else ""
+    answers = f"answers {as_text(reply['output'])}" if "output" in reply else ""
+    return "; ".join(filter(None, (writes, answers))) or as_text(reply)
+
+
+class Teller:
+    """Takes a history in order, and leaves out what a search would otherwise say twice."""
+
+    def __init__(self) -> None:
+        self._told: dict[str | None, set[str]] = {}
+        """The facts that each node's latest `generate` search has given."""
+        self._generating: set[int] = set()
+        self._rehearsed: set[int] = set()
+
+    def __call__(self, entry: Entry) -> Entry | None:
+        data, generated = entry.data, entry.data.get("search") in self._generating
+        match entry.kind:
+            case "search":
+                self._generating.add(data["search"])
+                self._told[entry.node] = set()
+            case "vetted" if "evidence" not in data:
+                self._rehearsed.add(data["search"])
+                return None
+            case "sample" if generated and (data["request"] == "judge") == ("reply" in data):
+                return None  # Its candidate's entry has the marks, or the flaw.
+            case "candidate" if not generated and "vet" not in data and data["fate"] != "duplicate":
+                return None  # It is refused or taken, in an entry of its own.
+            case "chosen" if data["candidate"] is None or not (generated or data["search"] in self._rehearsed):
+                return None  # The entry that follows says as much.
+            case "executing" if data["step"] == "act":
+                self._told.pop(entry.node, None)
+        if (told := self._told.get(entry.node)) is None or not data.get("facts"):
+            return entry
+        texts = list(map(fact_text, facts_of(entry)))
+        if entry.kind == "candidate":  # Half of a report would mislead.
+            fresh = [] if told.issuperset(texts) else data["facts"]
+        else:
+            fresh = [fact for fact, text in zip(data["facts"], texts, strict=True) if text not in told]
+        told.update(texts)
+        return replace(entry, data=data | {"facts": fresh, "as_before": not fresh})
 
 
 def sentence(entry: Entry) -> str:
@@ -85,6 +155,8 @@ def sentence(entry: Entry) -> str:
             return f"the proposer has a try at a {data['request']}"
         case "sample":
             said = f"no reply: {data['flaw']}" if "flaw" in data else as_text(data["reply"])
+            if data["request"] == "generate" and "reply" in data:
+                said = _gist(data["reply"])
             cost = f" ({data['tokens']:,} tokens)" if data["tokens"] else ""
             what = {"generate": "candidate", "judge": "a judge on candidate"}.get(data["request"])
             what = f"{what} {data['candidate']}" if what else f"sample for a {data['request']}"
@@ -94,11 +166,11 @@ def sentence(entry: Entry) -> str:
         case "vetted":
             return f"candidate {data['candidate']} was checked in {data['seconds']:g} s"
         case "candidate":
-            marks = "".join(f", {key} {data[key]:g}" for key in ("score", "rating") if key in data)
-            return f"candidate {data['candidate']} {_FATES[data['fate']].format_map(data)}{marks}"
+            again = ", as an earlier one did" if data.get("as_before") else ""
+            return f"candidate {data['candidate']} {fate_text(data)}{again}"
         case "chosen":
             what = "no candidate" if data["candidate"] is None else f"candidate {data['candidate']}"
-            return f"{what} is chosen; the search stopped at: {data['why']}"
+            return f"{what} is chosen" + ("" if data["why"] == "certified" else f": {stop_text(data['why'])}")
         case "kept":
             return "the proposer's bridge is kept"
         case "bridge" if data.get("taken_back"):

@@ -33,7 +33,7 @@ class Past:
     """A person counted it as done, and no check did."""
     ended: float = 0.0
     digests: Mapping[str, str] = field(default_factory=dict)
-    """What its checks found at each path."""
+    """What its checks found, or its search wrote, at each path."""
     secrets: frozenset[str] = frozenset()
     """The secrets that its output holds."""
     items: int | None = None
@@ -152,7 +152,8 @@ def _altered(old: Node, new: Node, changed_inputs: set[str]) -> Why | None:
 
 def _essence(node: Node) -> dict[str, Any]:
     written = node.model_dump(mode="json", exclude_defaults=True, exclude=_INCIDENTAL)
-    return written | {"needs": sorted(set(node.needs))}
+    prompted_by_goal = any(each.generate and not each.generate.prompt for each in (node, *node.fallbacks))
+    return written | {"needs": sorted(set(node.needs))} | ({"goal": node.goal} if prompted_by_goal else {})
 
 
 def _unlisted(past: Past, plan: Plan) -> Why | None:

@@ -13,8 +13,9 @@ const noteField = () => h("input.note", { name: "note", placeholder: "Note for t
 /** A choice with `confirm` opens its fields first. Any other is sent at the first press. */
 function choices(subject) {
   const mayRepeat = ["in_doubt", "irreversible"].includes(subject.reason);
+  const wouldDiscard = subject.reason === "review" && subject.search?.winner != null;
   return {
-    retry: { text: "Retry", confirm: mayRepeat && "Run it again" },
+    retry: { text: "Retry", confirm: mayRepeat ? "Run it again" : wouldDiscard && "Search again" },
     approve: { text: "Approve" },
     reject: { text: "Reject" },
     run: {

@@ -4,13 +4,14 @@ import { answerForm, rescueRefusal } from "./answers.js";
 import { h, keep } from "./dom.js";
 import { badge, capital, clock, count, facts, lines, nodeLink, number } from "./parts.js";
 import { toRun } from "./place.js";
+import { funnel } from "./search.js";
 
 const part = (title, ...content) => h("section", null, h("h3", null, title), content);
 
 function card(subject, withRun) {
   const link = (id) => nodeLink(id, toRun(subject.run, "graph", { node: id }));
   const unnamed = subject.blocked_total - subject.blocked.length;
-  return h("article.case", { "aria-label": `Escalation ${subject.id} of ${subject.run}` },
+  return h(subject.search ? "article.case.explained" : "article.case", { "aria-label": `Escalation ${subject.id} of ${subject.run}` },
     h("header", null,
       h(".about", null, badge("waiting", subject.reason), h("span.id", null, subject.id),
         withRun && [h("a.id", { href: toRun(subject.run) }, subject.run), h("span.clip", null, subject.run_goal)],
@@ -22,6 +23,7 @@ function card(subject, withRun) {
         subject.action && h("pre.action", null, subject.action),
         subject.replacement && [h("p.faint", null, "and in its place"), h("pre.action", null, subject.replacement)],
         facts(subject.facts)),
+      withRun && subject.search?.tiers.length && part(`The search, by ${subject.search.strategy}`, funnel(subject.search)),
       subject.tried.length && part("What was tried",
         subject.tried_earlier && h("p.faint", null, `${count(subject.tried_earlier, "earlier step")}, then:`),
         lines(subject.tried, { withDetails: false })),

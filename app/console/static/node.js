@@ -1,12 +1,12 @@
-// The panel for one node: its escalations, its six-tuple, its logs and its history.
+// The panel for one node: its escalations, its searches, its six-tuple, its logs and its history.
 
 import { get, ofRun } from "./api.js";
 import { showCases } from "./case.js";
 import { draw, h, put } from "./dom.js";
-import { badge, count, facts, inOrder, lines, nodeLink, number, tell } from "./parts.js";
+import { badge, count, facts, inOrder, lines, nodeLink, number, tell, VERDICTS } from "./parts.js";
 import { here, refresh, toRun } from "./place.js";
+import { searchPanel } from "./search.js";
 
-const VERDICTS = { pass: "verified", fail: "failed", unknown: "waiting" };
 const faint = (...text) => h("p.faint", null, text);
 const code = (text, otherwise) => (text ? h("pre.code", null, text) : faint(otherwise));
 const size = (bytes) => (bytes < 2048 ? count(bytes, "byte") : bytes < 2 ** 21 ? `${Math.round(bytes / 1024)} KB` : `${number(Math.round(bytes / 2 ** 20))} MB`);
@@ -53,6 +53,7 @@ function sixTuple(run, node) {
 export function nodePanel(run, id) {
   const [state, cases, tuple, logs, history] = [h("span"), h(".cases"), h(""), h("section.logs"), h("section")];
   const close = h("a.button.quiet", { "aria-label": "Close the node" }, "Close");
+  const search = searchPanel(run, id);
   let attempt = null;
 
   function drawLogs(found) {
@@ -74,7 +75,7 @@ export function nodePanel(run, id) {
 
   return {
     id,
-    element: h("aside.panel", { "aria-label": `Node ${id}`, tabindex: -1 }, h("header", null, h("h2.id", null, id), state, close), cases, tuple, logs, history),
+    element: h("aside.panel", { "aria-label": `Node ${id}`, tabindex: -1 }, h("header", null, h("h2.id", null, id), state, close), cases, search.element, tuple, logs, history),
     async update() {
       close.href = here({ node: null });
       const [node, found] = await Promise.all([get(`${ofRun(run)}/node`, { node: id }), get(`${ofRun(run)}/logs`, { node: id, attempt })]).catch((error) => {
@@ -93,6 +94,7 @@ export function nodePanel(run, id) {
         node.history_earlier && faint(`${number(node.history_earlier)} earlier entries, then:`),
         lines(node.history),
       ]);
+      await search.update();
     },
   };
 }

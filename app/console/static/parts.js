@@ -82,10 +82,9 @@ export const lines = (entries, { withNode, withDetails = true } = {}) =>
 
 const DIFF = { "+": ".added", "-": ".removed" };
 
-function valueOf(fact) {
-  if (fact.where !== "changes") return h("pre", null, fact.actual || "nothing");
-  return h("pre.tall", null, fact.actual.split("\n").map((line) => h(`span${DIFF[line[0]] ?? ""}`, null, `${line}\n`)));
-}
+export const VERDICTS = { pass: "verified", fail: "failed", unknown: "waiting" };
+export const diff = (text) => h("pre.tall", null, text.split("\n").map((line) => h(`span${DIFF[line[0]] ?? ""}`, null, `${line}\n`)));
+const valueOf = (fact) => (/^(changes|candidate \d+)$/.test(fact.where) ? diff(fact.actual) : h("pre", null, fact.actual || "nothing"));
 
 export const facts = (list) =>
   list.map((fact) => h(".fact", null, h(".where", null, fact.where),

@@ -11,7 +11,11 @@ export function place() {
 export const toRun = (run, tab = "graph", values = {}) => `#/run/${encodeURIComponent(run)}/${tab}${query(values)}`;
 
 /** This address, with some values changed. */
-export const here = (changes) => (location.hash.split("?")[0] || "#/") + query({ ...place().values, ...changes });
+export function here(changes = {}) {
+  const { values } = place();
+  const ofOtherNode = "node" in changes && changes.node !== values.node && { try: null, candidate: null };
+  return (location.hash.split("?")[0] || "#/") + query({ ...values, ...ofOtherNode, ...changes });
+}
 
 /** Ask for the page to be brought up to date now. */
 export const refresh = () => dispatchEvent(new Event("refresh"));

@@ -54,7 +54,7 @@ export function runView({ run: id }) {
       const run = await get(ofRun(id));
       // Whoever arrives at a run that needs them is shown the trouble first.
       if (!arrived && (arrived = true) && !values.node && run.waiting.length) return amend({ node: run.waiting[0] });
-      draw(head, { ...run, seconds: null, budgets: null, seq: null }, () => heading(run, elapsed));
+      draw(head, { ...run, seconds: null, budgets: null, cost: null, seq: null }, () => heading(run, elapsed));
       put(elapsed, span(run.seconds));
       draw(notes, [run.status, run.waiting, run.escalations, name, values], () => alerts(run, values.node));
       showCases(cases, run.cases);

@@ -4,6 +4,7 @@ import { get, ofRun } from "./api.js";
 import { draw, h } from "./dom.js";
 import { badge, capital, clock, count, empty, inOrder, lines, needsYou, nodeLink, number, pager, span, table, tallyText } from "./parts.js";
 import { amend, here } from "./place.js";
+import { costs } from "./search.js";
 
 const toggle = (text, on, changes) => h("a.toggle", { href: here(changes), "aria-current": on && "true", "data-key": JSON.stringify(changes) }, text);
 const percent = (part) => `${100 * part}%`;
@@ -121,13 +122,14 @@ function allowance({ name, spent, ceiling, per }) {
 }
 
 export function budgetsTab(run) {
-  const [spent, quarantine] = [h(".allowances"), h("")];
+  const [spent, parts, quarantine] = [h(".allowances"), h(".sheet.padded"), h("")];
   return {
-    element: h(".pane", null, h("h2", null, "Spent"), spent, h("h2", null, "Quarantine"), quarantine),
+    element: h(".pane", null, h("h2", null, "Spent"), spent, parts, h("h2", null, "Quarantine"), quarantine),
     ticks: true,
-    async update(values, { budgets }) {
+    async update(values, { budgets, cost }) {
       const page = await get(`${ofRun(run)}/quarantine`, { page: values.page });
       draw(spent, budgets, () => budgets.map(allowance));
+      draw(parts, cost, costs);
       draw(quarantine, [page, values], () =>
         page.total
           ? [
