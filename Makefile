@@ -23,8 +23,21 @@ format: .venv/dev.ok
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-bench: .venv/demo.ok
-	$(BIN)/python benchmarks/run.py $(ARGS)
+# The peers have a venv of their own, where replan is installed as a user has it: from a wheel, with bytecode.
+BENCH := build/bench/venv
+bench: $(BENCH)/replan.ok
+	$(BENCH)/bin/python -m benchmarks.run $(ARGS)
+
+$(BENCH)/peers.ok: pyproject.toml constraints.txt benchmarks/constraints.txt
+	$(PYTHON) -m venv $(BENCH)
+	$(BENCH)/bin/python -m pip install -q -c constraints.txt -c benchmarks/constraints.txt '.[bench]'
+	@touch $@
+
+# setuptools would pack whatever an earlier build left in build/lib.
+$(BENCH)/replan.ok: $(BENCH)/peers.ok $(shell find app planner activities workflows -name __pycache__ -prune -o -print)
+	@rm -rf build/lib
+	$(BENCH)/bin/python -m pip install -q --no-deps --force-reinstall --compile .
+	@touch $@
 
 clean:
 	rm -rf .venv build dist *.egg-info

@@ -1,131 +1,88 @@
-"""Measure the engine through the installed command, on a home of its own.
-
-    python benchmarks/run.py [NAME...] [--traces DIR]
-
-Times are the run's own `seconds`, from the workflow's start to its end, unless the row says otherwise.
-"""
+"""Measure replan's speed, alone and beside its peers: `make bench ARGS="chain --repeats 1"`."""
 
 import argparse
-import json
-import os
-import platform
-import subprocess
 import sys
-import tempfile
 import time
-from functools import cache
 from pathlib import Path
 
-REPLAN = str(Path(sys.executable).with_name("replan"))
-STEPS = 2000
-CRITICAL_PATH = 10.0
-NF_CORE = ("airrflow", "cutandrun", "mag", "viralrecon")
-BARE_IMPORTS = "import temporalio.worker, sqlmodel"
+from benchmarks.speed import commands, peers, report, scale
+from benchmarks.speed.figures import HEADER, Figure
+from benchmarks.speed.graphs import SHAPES, WrongRun
+from benchmarks.speed.place import ROOT, WORK
+
+ROWS = {
+    "chain": peers.chain,
+    "fan-out": peers.fan_out,
+    "traces": peers.traces,
+    "shells": scale.shells,
+    "scale": scale.scale,
+    "bridge": scale.bridge,
+    "siblings": scale.siblings,
+    "start": commands.start,
+    "reading": commands.reading,
+    "resume": commands.resume,
+}
 
 
-def timed(*command: str, check: bool = True) -> tuple[float, bytes]:
-    start = time.perf_counter()
-    stdout = subprocess.run(command, check=check, capture_output=True).stdout
-    return time.perf_counter() - start, stdout
-
-
-def run(nodes: dict[str, object], *options: str, **keys: object) -> float:
-    Path("plan.json").write_text(json.dumps({"nodes": nodes, **keys}))
-    return float(json.loads(timed(REPLAN, "run", "plan.json", "--quiet", "--json", *options)[1])["seconds"])
-
-
-def row(name: str, figure: str, note: str = "") -> None:
-    print(f"| {name} | {figure} | {note} |", flush=True)
-
-
-def chain(action: dict[str, object], steps: int = STEPS) -> dict[str, object]:
-    return {f"n{n}": action | {"needs": [f"n{n - 1}"] * (n > 0)} for n in range(steps)}
-
-
-def steps(_: argparse.Namespace) -> None:
-    call: dict[str, object] = {"call": "empty:step"}
-    row(f"chain of {STEPS:,} empty `call` nodes", f"{run(chain(call)) / STEPS * 1000:.2f} ms a node", "target 15")
-    seconds = run({f"n{n}": call for n in range(STEPS)})
-    row(f"fan-out of {STEPS:,} empty `call` nodes", f"{seconds / STEPS * 1000:.2f} ms a node")
-    shells, _ = timed(
-        sys.executable, "-c", "import subprocess as s\nfor _ in range(1000): s.run(['bash', '-c', 'true'])"
-    )
-    seconds = run(chain({"run": "true"}, 1000))
-    row('chain of 1,000 `run: "true"` nodes', f"{seconds:.2f} ms a node", f"{seconds / shells:.1f} x a plain loop")
-
-
-def traces(options: argparse.Namespace) -> None:
-    for name in NF_CORE:
-        if not (file := options.traces / f"{name}.json").exists():
-            row(f"nf-core {name}", "not run", "pass --traces")
-            continue
-        tasks = json.loads(file.read_text())
-        scale = CRITICAL_PATH / critical_path(tasks)
-        nodes = {id: {"run": ["sleep", f"{t['seconds'] * scale:.4f}"], "needs": t["needs"]} for id, t in tasks.items()}
-        ratio = run(dict(nodes), parallel=len(nodes)) / CRITICAL_PATH
-        row(f"nf-core {name}, {len(nodes)} nodes", f"{ratio:.3f} x the critical path", "target 1.05")
-
-
-def critical_path(tasks: dict[str, dict]) -> float:
-    @cache
-    def end(id: str) -> float:
-        return tasks[id]["seconds"] + max(map(end, tasks[id]["needs"]), default=0)
-
-    return max(map(end, tasks))
-
-
-def commands(_: argparse.Namespace) -> None:
-    bare = min(timed(sys.executable, "-c", BARE_IMPORTS)[0] for _ in range(3))
-    row(f"`python -c '{BARE_IMPORTS}'`", f"{bare:.2f} s", "wall time, best of 3")
-    run({"a": {"run": "true"}}, "--id", "small")
-    for label, arguments in {"--help": ["--help"], "status": ["status", "small"], "run": ["run", "plan.json"]}.items():
-        seconds = min(timed(REPLAN, *arguments)[0] for _ in range(3))
-        row(f"`replan {label}`, one node, server warm", f"{seconds:.2f} s", f"{seconds / bare:.1f} x that")
-
-
-def resume(_: argparse.Namespace) -> None:
-    for victims in ("worker", "worker and server"):
-        worst = 0.0
-        for round in range(3):
-            id, log = f"resume-{len(victims)}-{round}", Path(f"log-{len(victims)}-{round}")
-            nodes = chain({"run": f"echo >> {log}; sleep 0.1", "effect": "idempotent"}, 30)
-            Path("plan.json").write_text(json.dumps({"nodes": nodes}))
-            log.touch()
-            worker = subprocess.Popen([REPLAN, "run", "plan.json", "-q", "--id", id])
-            while log.stat().st_size < 5:
-                time.sleep(0.01)
-            time.sleep(0.04 * round)
-            worker.kill()
-            if "server" in victims:
-                os.kill(int(Path(os.environ["REPLAN_HOME"], "temporal", "server.lock").read_text()), 9)
-            start = time.perf_counter()
-            resumed = subprocess.Popen([REPLAN, "resume", id, "-q"], stderr=subprocess.DEVNULL)
-            time.sleep(0.2)
-            before = log.stat().st_size
-            while log.stat().st_size == before:
-                time.sleep(0.01)
-            worst = max(worst, time.perf_counter() - start)
-            resumed.wait()
-        row(f"`resume` to the next node, after `kill -9` of the {victims}", f"{worst:.1f} s", "worst of 3; target 5")
-
-
-def main() -> None:
-    suites = {suite.__name__: suite for suite in (steps, traces, commands, resume)}
+def parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(suites))
-    default = Path(__file__).resolve().parents[2] / "shared" / "traces"
-    parser.add_argument("--traces", type=lambda text: Path(text).resolve(), default=default, help="the task graphs")
-    options = parser.parse_args()
-    print(f"{os.cpu_count()} cores, {platform.system()}, Python {platform.python_version()}\n")
-    print("| work | measured | |\n|---|---|---|")
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        os.chdir(folder)
-        os.environ["REPLAN_HOME"] = str(Path(folder, "home"))
-        Path("empty.py").write_text("def step(): pass")
-        run({"warm": {"run": "true"}})
-        for name in options.names or suites:
-            suites[name](options)
+    add = parser.add_argument
+    add("rows", nargs="*", metavar="ROW", help=f"{', '.join(ROWS)}; all of them by default")
+    add("--size", type=int, help="nodes; where a row compares two sizes, the larger")
+    add("--repeats", type=int, default=3)
+    add("--engines", nargs="+", metavar="ENGINE[:WAY]", help="replan, langgraph, dbos, temporal")
+    add(
+        "--graphs", nargs="+", help="of one row. traces: file names; scale: chain, fan-out, layers; resume: small, busy"
+    )
+    add("--traces", type=Path, default=ROOT.parent / "shared" / "traces", metavar="DIR", help="the recorded graphs")
+    add("--path", type=float, default=10, metavar="SECONDS", help="the critical path that traces are scaled to")
+    add("--reuse", action="store_true", help="`reading` reads the run that it made last time")
+    add("--out", type=Path, default=WORK / "results.json", metavar="FILE")
+    add("--redraw", type=Path, nargs="+", metavar="FILE", help="measure nothing; put these results in the docs")
+    options = parser.parse_args(arguments)
+    if not options.rows and not options.redraw:
+        options.rows = [row for row in ROWS if row != "traces" or options.traces.is_dir()]
+        if "traces" not in options.rows:
+            print(f"traces is left out: {options.traces} is not there; see --traces", file=sys.stderr)
+    recorded = [file.stem for file in options.traces.glob("*.json")]
+    graphs = {"traces": recorded, "scale": SHAPES, "resume": ("small", "busy")}
+    asked = [("row", row, ROWS) for row in options.rows]
+    asked += [("engine", name.partition(":")[0], peers.WAYS["any"]) for name in options.engines or ()]
+    for row in graphs.keys() & set(options.rows):
+        names = options.graphs or (peers.NF_CORE if row == "traces" else ())
+        asked += [(f"graph for {row}", name, graphs[row]) for name in names]
+    for kind, name, known in asked:
+        if name not in known:
+            parser.error(f"there is no {kind} '{name}'; there is {', '.join(known) or 'none; see --traces'}")
+    if options.repeats < 1 or options.path <= 0 or (options.size is not None and options.size < 30):
+        parser.error("--repeats and --path must be positive, and --size at least 30")
+    return options
+
+
+def main() -> int:
+    options = parse(sys.argv[1:])
+    if options.redraw:
+        report.redraw(options.redraw, ROOT / "docs" / "benchmarks.md")
+        return 0
+    figures: list[Figure] = []
+    machine, wrong, took = report.machine(), [], []
+    print(f"{machine}\n\n{HEADER}", flush=True)
+    for row in options.rows:
+        start = time.perf_counter()
+        try:
+            for figure in ROWS[row](options):
+                figures.append(figure)
+                print(figure.line(), flush=True)
+                report.save(options.out, machine, figures)
+        except WrongRun as error:
+            wrong.append(row)
+            print(f"{row} went wrong: {error}", file=sys.stderr)
+        took.append(f"{row} {time.perf_counter() - start:.0f} s")
+    verdicts = [figure.verdict for figure in figures]
+    print(f"\n{verdicts.count('met')} met, {verdicts.count('missed')} missed, {len(wrong)} rows went wrong.")
+    print(f"Took: {', '.join(took)}.")
+    return bool(wrong)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""How fast replan is, alone and beside its peers. docs/benchmarks.md gives the method."""
