@@ -20,8 +20,9 @@ from pydantic_ai.usage import RequestUsage
 
 from replan.activities.processes.background import Background, result
 from replan.activities.processes.control import Control
-from replan.activities.proposers import prompt, schemas
+from replan.activities.proposers import blocks, prompt, schemas
 from replan.activities.proposers.base import Outage, Reply, Request, Usage, count, read, timed_out
+from replan.activities.proposers.wording import compact
 from replan.planner.errors import BadInput
 
 _FRAMING_TOKENS = 64
@@ -59,7 +60,7 @@ class ModelProposer:
         tokens = _tokens_in(shown.instructions + shown.question)
         if self._base_url:  # Such a server turns the schema into a grammar, which costs no tokens.
             return tokens + _FRAMING_TOKENS
-        return tokens + _tokens_in(prompt.compact(request["schema"])) + _HOSTED_FRAMING_TOKENS
+        return tokens + _tokens_in(compact(request["schema"])) + _HOSTED_FRAMING_TOKENS
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         """In US dollars, or None when the price is not known."""
@@ -101,12 +102,13 @@ class ModelProposer:
             max_retries=0,
             timeout=timeout + 1,  # Only so that the SDK's own limit does not come before ours.
         )
+        as_block = blocks.wanted_file(request)
         async with self._model as model:
             return await model_request(
                 model,
                 [ModelRequest.user_text_prompt(shown.question, instructions=shown.instructions)],
                 model_settings=settings,
-                model_request_parameters=self._constraint(request["schema"]),
+                model_request_parameters=None if as_block else self._constraint(request["schema"]),
             )
 
     def _constraint(self, schema: dict[str, Any]) -> ModelRequestParameters:
@@ -123,14 +125,15 @@ class ModelProposer:
 
     def _reply(self, response: ModelResponse, request: Request) -> Reply:
         calls = response.tool_calls
-        text = prompt.compact(calls[0].args or "") if calls else response.text or ""
+        text = compact(calls[0].args or "") if calls else response.text or ""
         used = response.usage
         used.input_tokens = max(0, used.input_tokens) or self.estimate_tokens(request)
         used.output_tokens = max(0, used.output_tokens) or _tokens_in(text + (response.thinking or ""))
         usage = Usage(used.input_tokens, used.output_tokens, self._price(used))
         if flaw := _UNFINISHED.get(response.finish_reason or ""):
             return Reply(flaw=flaw, usage=usage)
-        reply = read(text)
+        path = blocks.wanted_file(request)
+        reply = blocks.read_block(path, text) if path else read(text)
         return Reply(reply.value and schemas.unwrapped(reply.value), reply.flaw, usage)
 
     def _failure(self, error: Exception, request: Request) -> Reply:
@@ -192,6 +195,7 @@ def _compatible(name: str, base_url: str) -> Model:
         raise ValueError("it has no name")
     profile = OpenAIModelProfile(
         supports_json_schema_output=True,
+        supports_thinking=True,  # Or `thinking` is dropped in silence for a name that pydantic-ai does not know.
         json_schema_transformer=None,  # OpenAI's would close objects whose keys are free.
         # Every server knows `max_tokens`. Only OpenAI's reasoning models, behind a proxy, insist on its successor.
         openai_chat_supports_max_completion_tokens=bool(openai_model_profile(name).get("openai_supports_reasoning")),

@@ -1,6 +1,7 @@
 """Completing a request for a candidate, or for a judge's answers, with the texts that only the worker has."""
 
 import glob
+import zlib
 from typing import Any
 
 from replan.activities.attempts.bench import Bench
@@ -36,7 +37,10 @@ def texts_for(bench: Bench, draw: Draw, spec: Node, brief: Brief) -> Request:
             "example": {"answers": [turn % 2 == 0 for turn in range(count)]},
             "schema": closed_object({"answers": answers}, "answers"),
         }
-    return asked | {"writes": brief.writes, "previous": shown} | _form(bench, brief)
+    # Nodes that ask the same thing are to get other samples.
+    settings = draw.request["settings"]
+    settings = settings | {"seed": (settings["seed"] + zlib.crc32(draw.node.encode())) % 2**31}
+    return asked | {"writes": brief.writes, "previous": shown, "settings": settings} | _form(bench, brief)
 
 
 def _form(bench: Bench, brief: Brief) -> Request:

@@ -32,3 +32,14 @@ BRIDGE = REPAIR | {
         "$defs": {"node": ACTION},
     },
 }
+
+GENERATE = {
+    "kind": "generate",
+    "prompt": "Make f return 1",
+    "node": {"id": "fix", "goal": "Make f return 1", "post": [{"cmd": "python check.py"}]},
+    "context": {"f.py": 'print("old")\n'},
+    "writes": ["f.py"],
+    "previous": [],
+    "example": {"files": {"f.py": "the whole text of the file"}},
+    "schema": closed(files=closed(**{"f.py": {"type": "string"}})),
+}

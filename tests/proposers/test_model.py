@@ -10,7 +10,7 @@ from importlib.util import find_spec
 import jsonschema
 import pytest
 from proposers.fake_provider import Drops, FakeProvider, Hangs, Refuses, Says
-from proposers.samples import BRIDGE, GOOD, REPAIR
+from proposers.samples import BRIDGE, GENERATE, GOOD, REPAIR
 
 from replan.activities.processes.control import Cancelled, Control, Detached
 from replan.activities.proposers.base import Outage, Reply, Usage
@@ -90,6 +90,30 @@ def test_a_flawed_reply_has_no_value_and_is_paid_for(provider, says, flaw):
     reply = draw(provider, says)
     assert (reply.value, reply.usage, len(provider.requests)) == (None, Usage(100, 20), 1)
     assert flaw in reply.flaw
+
+
+def test_one_file_is_asked_for_in_plain_text_and_is_whole_or_nothing(provider):
+    block = "```python\nx = 1\n```"
+    assert draw(provider, Says(block), GENERATE).value == {"files": {"f.py": "x = 1\n"}}
+    assert "response_format" not in provider.requests[0].body
+    assert draw(provider, Says(block, cut_off=True), GENERATE).value is None
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "sent"),
+    [
+        ("small", {"thinking": "low"}, {"reasoning_effort": "low", "temperature": 0.5, "seed": 7}),
+        ("small", {"thinking": False}, {"reasoning_effort": "none", "temperature": 0.5}),
+        ("small", {}, {"reasoning_effort": None, "temperature": 0.5}),
+        ("openai:gpt-4o", {}, {"temperature": 0.5}),
+        ("openai:gpt-6.1-sol", {"thinking": "low"}, {"reasoning": {"effort": "low", "context": "all_turns"}}),
+        ("anthropic:claude-sonnet-4-6", {"thinking": "low"}, {"output_config": {"effort": "low"}}),
+    ],
+)
+def test_settings_reach_the_provider(provider, model, settings, sent):
+    request = GENERATE | {"settings": {"temperature": 0.5, "seed": 7} | settings}
+    assert draw(provider, Says("```\nx\n```"), request, model=model, hosted=":" in model).value
+    assert {key: provider.requests[0].body.get(key) for key in sent} == sent
 
 
 def test_a_model_cannot_report_its_own_usage(provider):
