@@ -1,0 +1,1 @@
+"""`replan eval`: strategies on a suite of tasks, under one budget."""
