@@ -190,7 +190,9 @@ class Placement:
         elif loss.of_files and guard:  # Its changes never left the sandbox.
             result = "in_doubt" if guard.settings.network else "died"
         elif stage == "claimed" and attempt.begun and attempt.step != "recheck":
-            result = "in_doubt"  # The machine shows it as executing, and starts such a node again only after a doubt.
+            # The machine shows it as executing, and starts such a node again only after a doubt.
+            result = "in_doubt"
+            loss = _Loss([*loss.facts, Fact(attempt.node, None, "its action never started, so --retry is safe")])
         else:
             result = "unknown"
         return record.finish(result, loss.facts, sample=sample)

@@ -83,14 +83,10 @@ class Record:
         stored = replace(evidence, checks=checks, digests=mask(evidence.digests))
         self.receipt.evidence = EVIDENCE.dump_json(stored, exclude_defaults=True).decode()
         began = time.time()
-        self._write()
+        self.bench.ledger.save(self.receipt)
         # After a stall in that write, the attempt may have been taken over. What comes next has an effect.
         if self.bench.worker and not self.receipt.outcome and time.time() - began > _STALL_SECONDS:
-            self._write()
-
-    def _write(self) -> None:
-        if not self.bench.ledger.save(self.receipt):
-            raise Fenced
+            self.bench.ledger.save(self.receipt)
 
     def _storable(self, facts: list[Fact]) -> list[Fact]:
         """Facts are masked, then cut short: the other way round could leave half a secret."""

@@ -19,6 +19,7 @@ from sqlalchemy.exc import DBAPIError, OperationalError
 from replan.activities.home import Home, RunFolder
 from replan.activities.ledger import tables
 from replan.activities.ledger.database import for_a_transaction, open_database
+from replan.activities.processes.control import Fenced
 from replan.planner.errors import BadInput, EngineError, nearest
 from replan.planner.run.messages import Entry
 
@@ -262,9 +263,10 @@ class Ledger:
         rows = sorted(map(tuple, self.execute(query)))  # ORDER BY would steer SQLite off the narrower index.
         return [Entry(seq, at, id, kind, json.loads(data)) for seq, at, id, kind, data in rows]
 
-    def save(self, receipt: Receipt) -> bool:
-        """False if it is refused: the attempt has finished, or has been taken over."""
-        return self._changes(self._save_receipt, _row(receipt))
+    def save(self, receipt: Receipt) -> None:
+        """Raises Fenced, and changes nothing, if the attempt has finished or has been taken over."""
+        if not self._changes(self._save_receipt, _row(receipt)):
+            raise Fenced
 
     def claim(self, receipt: Receipt) -> bool:
         """Add a receipt. False if the attempt has one."""

@@ -12,6 +12,8 @@ from replan.planner.run.messages import Entry
 from replan.views.model import Escalation, RunSummary, Standing, facts_of
 
 _KINDS = ("status", "stopping", "escalated", "answered", "withdrawn")
+_STARTING_SECONDS = 15
+"""A run with no history after this long has lost the command that was to start it."""
 
 
 class Outline:
@@ -45,7 +47,8 @@ class Outline:
     def is_driven(self) -> bool:
         """Whether some process is there to take the run on: a command, or shared workers."""
         if self.context.on_workers:
-            return self.started is not None and bool(Roster(self.ledger, self.context.pool).queues())
+            begun = self.started is not None or time.time() - self.run.created < _STARTING_SECONDS
+            return begun and bool(Roster(self.ledger, self.context.pool).queues())
         return is_held(self.ledger.home.run(self.run.key).driver_lock)
 
     def apply(self, entry: Entry) -> None:

@@ -11,6 +11,7 @@ from sqlalchemy import text
 from replan.activities.home import Home
 from replan.activities.ledger import database, tables
 from replan.activities.ledger.store import Ledger, Receipt
+from replan.activities.processes.control import Fenced
 from replan.client.create import create
 from replan.planner.errors import BadInput
 from replan.planner.plan.model import Plan
@@ -35,7 +36,8 @@ def test_a_second_write_is_harmless():
         ledger.append("r", [Entry(1, 2.0, "a", "ready", {})])
         assert ledger.entries("r") == first
         ledger.save(finished := Receipt("r", "a", 1, "finished", outcome="{}"))
-        assert not ledger.save(Receipt("r", "a", 1, "started"))
+        with pytest.raises(Fenced):
+            ledger.save(Receipt("r", "a", 1, "started"))
         assert ledger.receipt("r", "a", 1) == finished
 
 
@@ -45,12 +47,13 @@ def test_of_many_threads_one_claims_a_receipt_and_one_takes_it_over():
         assert sum(threads.map(ledger.claim, claims)) == 1
         first = ledger.receipt("r", "a", 1)
         started = replace(first, stage="started")
-        assert ledger.save(started)
+        ledger.save(started)
         assert not ledger.take_over(first, replace(first, owner="late", epoch=1)), "its owner has written since"
         rivals = [replace(started, owner=f"x{n}", epoch=1) for n in range(12)]
         assert sum(threads.map(lambda taken: ledger.take_over(started, taken), rivals)) == 1
-        assert not ledger.save(replace(started, stage="finished", outcome="{}"))
-        assert ledger.save(replace(ledger.receipt("r", "a", 1), stage="finished", outcome="{}"))
+        with pytest.raises(Fenced):
+            ledger.save(replace(started, stage="finished", outcome="{}"))
+        ledger.save(replace(ledger.receipt("r", "a", 1), stage="finished", outcome="{}"))
 
 
 def test_awkward_values_come_back_as_they_were(tmp_path):

@@ -12,6 +12,8 @@ import pytest
 
 from support.cli import ROOT, alive, outputs, reasons, states, until
 
+pytestmark = pytest.mark.own_worker
+
 EFFECTS = """
 import os, time
 

@@ -294,7 +294,7 @@ def test_ctrl_c_says_how_to_resume_and_the_command_runs_on(fresh):
 
 
 def test_a_terminal_gets_the_live_graph_and_a_pipe_plain_lines(cli):
-    cli.write("plan.yaml", "nodes: {a: {run: sleep 0.3}, b: {needs: a, run: 'true'}}")
+    cli.write("plan.yaml", "nodes: {a: {run: sleep 0.7}, b: {needs: a, run: 'true'}}")
     piped = cli("run", "plan.yaml", "--id", cli.id)
     assert (piped.stdout, "\x1b" in piped.stderr) == ("", False)
     assert f"{cli.id} b: verified" in piped.stderr

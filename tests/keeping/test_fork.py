@@ -25,6 +25,7 @@ def stored(id):
         return ledger.run(id), ledger.entries(id), ledger.all_receipts(id)
 
 
+@pytest.mark.own_worker
 def test_a_fork_reuses_what_stands_and_outlives_its_parent(cli, monkeypatch):
     monkeypatch.setenv("TOKEN", cli.env.setdefault("TOKEN", "hunter2-secret"))
     nodes = {

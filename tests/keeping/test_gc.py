@@ -22,6 +22,7 @@ def owners(home):
         return [{id for (id,) in database.execute(f"SELECT {key} FROM {table}")} for table, key in tables.items()]
 
 
+@pytest.mark.sqlite
 def test_only_ended_runs_go_and_their_space_comes_back(fresh):
     for id, command in {"big": "seq 500000", "held": "true", "killed": "true", "waits": "false"}.items():
         replan.Plan(nodes={"a": {"run": command}}).run(id=id, workspace=fresh.dir)
@@ -53,6 +54,7 @@ def test_only_ended_runs_go_and_their_space_comes_back(fresh):
     assert replan.resolve("waits", "e1", run="true").status == "verified"
 
 
+@pytest.mark.sqlite
 def test_a_folder_of_no_run_goes_once_it_cannot_be_a_new_runs_or_another_ledgers(fresh, monkeypatch):
     from replan.client.create import create
 

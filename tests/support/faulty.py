@@ -30,10 +30,9 @@ def around(commit, matches):
         hit = matches(*args) and not Path("struck").exists()
         if hit and when == "before":
             strike()
-        result = commit(self, *args)
+        commit(self, *args)
         if hit and when == "after":
             strike()
-        return result
 
     return wrapped
 

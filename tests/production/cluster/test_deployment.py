@@ -171,7 +171,7 @@ def test_a_node_that_no_worker_can_take_comes_to_a_person_who_can_retry(at):
     at.staff(b=(), env={"TOKEN": "a-secret-value"})
     assert gpu.stop() == 0
     status = at.resolve("e1", "--retry", code=3)
-    assert (outputs(status)["a"], facts(status)) == ("b", "no worker serves it")
+    assert (outputs(status)["a"], "no worker serves it" in facts(status)) == ("b", True)
     gpu.start()
     shutil.copytree(at.dir.rename(moved := at.dir.with_name("moved")), at.dir)
     assert "another folder" in facts(at.resolve("e2", "--retry", code=3))
