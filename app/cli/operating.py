@@ -52,8 +52,6 @@ def worker(
             build(Node, {"queue": queue})
         except BadInput:
             raise BadInput(f"'{queue}' cannot be a queue's name; use up to 64 letters, digits and _ . -") from None
-    if not grace + lease >= 0:
-        raise BadInput("--grace and --lease take a number of seconds")
     given = {
         "ADDRESS": address,
         "NAMESPACE": namespace,

@@ -294,7 +294,8 @@ def test_ctrl_c_says_how_to_resume_and_the_command_runs_on(fresh):
 
 
 def test_a_terminal_gets_the_live_graph_and_a_pipe_plain_lines(cli):
-    cli.write("plan.yaml", "nodes: {a: {run: sleep 0.7}, b: {needs: a, run: 'true'}}")
+    cli.write("plan.yaml", "nodes: {a: {run: 'until rm go; do sleep 0.02; done'}, b: {needs: a, run: 'true'}}")
+    cli.write("go", "")
     piped = cli("run", "plan.yaml", "--id", cli.id)
     assert (piped.stdout, "\x1b" in piped.stderr) == ("", False)
     assert f"{cli.id} b: verified" in piped.stderr
@@ -305,6 +306,8 @@ def test_a_terminal_gets_the_live_graph_and_a_pipe_plain_lines(cli):
     with pytest.raises(OSError, match="Input/output"):
         while True:
             screen += os.read(ours, 65536)
+            if b"executing" in screen:
+                cli.write("go", "")
     assert run.wait() == 0
     assert all(part in screen.decode() for part in ("executing", "✓", "← a", "2 verified"))
 

@@ -101,6 +101,7 @@ def test_a_fork_of_a_waiting_run_keeps_bridges_and_asks_before_repeating_an_effe
     assert len(replan.runs()) == runs
 
 
+@pytest.mark.own_worker
 def test_a_run_at_work_is_not_forked_and_a_cancelled_action_is_in_doubt(cli):
     driver = cli.launch({"nodes": {"slow": {"run": note("slow", "sleep 60")}}})
     until(lambda: cli.lines("ran"))
