@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from replan.activities.attempts.web import NoReply as NoReply
+    from replan.activities.attempts.web import fetch as fetch
     from replan.activities.processes.invoke import CallContext as CallContext
     from replan.activities.processes.invoke import context as context
     from replan.activities.proposers.base import Outage as Outage
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from replan.api.keeping import gc as gc
     from replan.api.keeping import preview_fork as preview_fork
     from replan.api.plan import Plan as Plan
+    from replan.api.quests import Quest as Quest
     from replan.api.runs import acancel as acancel
     from replan.api.runs import aresolve as aresolve
     from replan.api.runs import aresume as aresume
@@ -38,10 +41,12 @@ if TYPE_CHECKING:
 
 # Names load at first use, so that `replan --help` and the helper processes import almost nothing.
 _HOMES = {
+    "activities.attempts.web": "NoReply fetch",
     "activities.processes.invoke": "CallContext context",
     "activities.proposers.base": "Outage",
     "api.keeping": "afork dossier export fork gc preview_fork",
     "api.plan": "Plan",
+    "api.quests": "Quest",
     "api.runs": "acancel aresolve aresume cancel history inbox resolve resume runs status",
     "planner.errors": "BadInput EngineError PlanError ReplanError",
     "planner.evidence": "Fact Verdict",

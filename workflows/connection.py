@@ -27,7 +27,7 @@ from replan.activities.ledger.context import Context
 from replan.activities.ledger.store import Ledger
 from replan.planner.errors import BadInput, EngineError
 from replan.planner.plan.model import Plan
-from replan.planner.run.messages import Answer
+from replan.planner.run.messages import Answer, Submission
 from replan.workflows import search, settings, telemetry
 from replan.workflows.embedded.server import EmbeddedServer
 from replan.workflows.payloads import converter
@@ -63,7 +63,9 @@ class Connection:
     async def start(self, plan: Plan) -> None:
         """Start the workflow, unless it has been started."""
         context = Context.of(self._run)
-        state = Routed(plan, context.proposer is not None, pool=context.pool or "", on_workers=context.on_workers)
+        state = Routed(
+            plan, context.proposer is not None, selects=True, pool=context.pool or "", on_workers=context.on_workers
+        )
 
         async def start(attributes: TypedSearchAttributes | None) -> None:
             state.searchable = attributes is not None
@@ -95,9 +97,15 @@ class Connection:
             await self.client.workflow_service.reset_sticky_task_queue(request)
 
     async def answer(self, answer: Answer) -> int:
+        return await self._update("answer", answer)
+
+    async def submit(self, submission: Submission) -> None:
+        await self._update("submit", submission)
+
+    async def _update(self, name: str, event: Answer | Submission) -> int:
         id = uuid.uuid4().hex  # Temporal applies an update with this id once, however often it is sent.
         try:
-            return await self._ask(lambda: self._handle.execute_update(RunWorkflow.answer, answer, id=id))
+            return int(await self._ask(lambda: self._handle.execute_update(name, event, id=id)))
         except WorkflowUpdateFailedError as error:
             raise BadInput(getattr(error.cause, "message", str(error.cause))) from None
 

@@ -15,7 +15,19 @@ from temporalio.exceptions import TimeoutError as TimedOut
 
 from replan.planner.errors import BadInput
 from replan.planner.run.machine import Machine
-from replan.planner.run.messages import Answer, Command, Entry, Event, Lane, Record, Report, Sleep, TakeBack, Woke
+from replan.planner.run.messages import (
+    Answer,
+    Command,
+    Entry,
+    Event,
+    Lane,
+    Record,
+    Report,
+    Sleep,
+    Submission,
+    TakeBack,
+    Woke,
+)
 from replan.workflows import search
 from replan.workflows.routing import Landing, Routed, Trip, lanes_queue, own_queue
 
@@ -90,10 +102,17 @@ class RunWorkflow:
 
     @workflow.update(name="answer")
     def answer(self, answer: Answer) -> int:
-        """Apply an answer, and give the length that the history has with it."""
+        return self._apply(answer)
+
+    @workflow.update(name="submit")
+    def submit(self, submission: Submission) -> int:
+        return self._apply(submission)
+
+    def _apply(self, event: Answer | Submission) -> int:
+        """Gives the length that the history has with it."""
         self._perform(self._first_commands)
         try:
-            self._handle(answer)
+            self._handle(event)
         except BadInput as refusal:
             raise ApplicationError(str(refusal), type="BadInput") from None
         return self.position()
@@ -207,6 +226,8 @@ class RunWorkflow:
 
     def _must_write(self) -> bool:
         state = self._machine.state
+        if any(entry.kind == "item" and "submission" in entry.data for entry in self._unwritten[-8:]):
+            return True  # An agent is waiting for its verdict.
         return state.status != "running" or self._rolling_over or len(self._unwritten) >= _ENTRIES_PER_WRITE
 
     async def _write(self) -> None:

@@ -152,7 +152,7 @@ class Http(Performer):
         headers = {name.lower(): scope.text(value) for name, value in (request.headers or {}).items()}
         headers.setdefault("idempotency-key", scope.idempotency_key)
         try:
-            reply = web.exchange(scope, method, web.address(scope, request.url), headers, self.spec.timeout, **body)
+            reply = web.exchange(scope, method, request.url, headers, self.spec.timeout, **body)
         except web.NoReply as silence:
             doubtful = silence.sent and method not in web.SAFE_METHODS and self.spec.effect != "idempotent"
             return Died(silence.fact) if doubtful else Acted(facts=[silence.fact])

@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 from pydantic_core import to_json
 
+from replan.activities.asks.fixity import changed
 from replan.activities.attempts import errands
 from replan.activities.attempts.actions import PERFORMERS, Acted, Died
 from replan.activities.attempts.bench import NO_OUTPUT, Bench
@@ -21,7 +22,8 @@ from replan.activities.processes.control import Cancelled
 from replan.activities.selection.sealing import evaluate_sealed
 from replan.planner import limits
 from replan.planner.errors import BadInput
-from replan.planner.evidence import Evidence, Fact
+from replan.planner.evidence import Evidence, Fact, Verdict
+from replan.planner.plan.asks import Ask
 from replan.planner.plan.expressions import ExpressionError, expression
 from replan.planner.run.messages import Attempt, Outcome, Result, child_id
 
@@ -57,7 +59,7 @@ class _Work:
 
         if isinstance(box := open_box(self.bench, scope.attempt.node, guard, scope.attempt.sealing), str):
             # Approval could not help a search: only a sandbox keeps its candidates apart.
-            result: Result = "unknown" if self.spec.generate else "unboxed"
+            result: Result = "unknown" if self.spec.generate or self.spec.ask else "unboxed"
             return self.record.finish(result, [Fact("the sandbox", "one that can start", box)])
         scope.sandbox = box
         outcome = self._step()
@@ -92,7 +94,7 @@ class _Work:
         began = self.record.begin()
         if not self.spec.kinds:
             return self._judge()
-        if self.spec.generate:
+        if self.spec.generate or self.spec.ask:
             return self._open(began)
         performer = PERFORMERS[self.spec.kinds[0]](self.scope)
         performer.prepare()
@@ -100,20 +102,46 @@ class _Work:
         return self._after(performer.perform(began))
 
     def _open(self, began: float) -> Outcome:
-        from replan.activities.selection.briefing import brief_for
+        from replan.activities.asks import briefing as for_an_agent
+        from replan.activities.selection import briefing as for_a_model
 
+        brief_for = (for_an_agent if self.spec.ask else for_a_model).brief_for
         try:
             self.scope.evidence.brief = brief_for(self.scope, began).stored(self.bench)
         except (BadInput, OSError) as error:
-            return self._end("unmet", [Fact("generate", "a context that can be shown", str(error))])
+            return self._end("unmet", [Fact(self.spec.kinds[0], "a brief that can be written", str(error))])
         return self._end("opened")
 
     def _deliver(self) -> Outcome:
         from replan.activities.selection.delivery import take_in
 
-        assert self.scope.attempt.delivery
-        facts = take_in(self.scope.attempt.delivery, self.record)
-        return self._end("failed", facts) if facts else self._commit()
+        delivery = self.scope.attempt.delivery
+        assert delivery
+        if delivery.data is None:
+            facts = take_in(delivery, self.record)
+            return self._end("failed", facts) if facts else self._commit()
+        self.record.begin()
+        facts = self.record.keep(self.bench.ledger.unpack(self.bench.run, delivery.data))
+        return self._end("failed", facts) if facts else self._judge()
+
+    def _gate(self, ask: Ask) -> Outcome:
+        """Judge a submission. A gate that has changed, before its checks or during them, can neither pass nor fail."""
+        scope, spec, result = self.scope, self.spec, "failed"
+        if facts := changed(self.bench.workspace, ask.fixed):
+            return self._end("unknown", facts)
+        if (verdict := self._post()).verdict == "pass":
+            verdict, result = evaluate(scope, "review", spec.review), "unknown"
+        if not (spec.post or spec.sealed or spec.review):
+            verdict = Verdict("unknown", [Fact("post", "a deterministic check", "none, so only a person can pass it")])
+        if facts := changed(self.bench.workspace, ask.fixed):
+            return self._end("unknown", facts)
+        if verdict.verdict == "pass":
+            return self._end("unjudged" if spec.judges else "verified")
+        return self._end("failed" if (verdict.verdict, result) == ("fail", "failed") else "unknown", verdict.facts)
+
+    def _post(self) -> Verdict:
+        post = evaluate(self.scope, "post", self.spec.post)
+        return evaluate_sealed(self.scope) if post.verdict == "pass" and self.spec.sealed else post
 
     def _after(self, result: Acted | Died) -> Outcome:
         box = self.scope.box
@@ -141,11 +169,11 @@ class _Work:
         self.record.save()
 
     def _judge(self) -> Outcome:
+        if self.spec.ask:
+            return self._gate(self.spec.ask)
         box = self.scope.box
         if not (box and box.is_committing()):
-            post = evaluate(self.scope, "post", self.spec.post)
-            if post.verdict == "pass" and self.spec.sealed:
-                post = evaluate_sealed(self.scope)
+            post = self._post()
             if box and box.guard.rehearsal:  # If a check cannot tell in here, it is asked again outside.
                 return self._end("failed" if post.verdict == "fail" else "rehearsed", post.facts)
             if post.verdict != "pass":
@@ -178,7 +206,7 @@ class _Work:
 
     def _recheck(self) -> Outcome:
         """Judge the last attempt's work again, without doing it again."""
-        self._carry_over("post", "sealed")
+        self._carry_over("post", "sealed", "review")
         self.record.begin()
         return self._judge()
 

@@ -5,6 +5,7 @@ import pickle
 import re
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -63,7 +64,7 @@ def _trouble(bubblewrap: Bubblewrap, workspace: Path, home: Path, folder: Path) 
         overlay.discard()
 
 
-def open_box(bench: Bench, node: str, guard: Guard, sealing: Sealing | None) -> "Box | str":
+def open_box(bench: Bench, node: str, guard: Guard, sealing: Sequence[Sealing]) -> "Box | str":
     """The box, or why there can be none."""
     found = probe(bench.ledger.home)
     if isinstance(found, Unavailable):
@@ -74,14 +75,13 @@ def open_box(bench: Bench, node: str, guard: Guard, sealing: Sealing | None) -> 
 
 class Box:
     def __init__(self, bench: Bench, bubblewrap: Bubblewrap, node: str, guard: Guard, sealed: list[Path]) -> None:
-        self.guard = guard
+        self.guard, self.workspace = guard, bench.workspace
         self.sealed = sealed
-        """No action can read these."""
-        self.hides_from_checks = False
-        """Nor can a check, where its facts go back to whoever wrote the code that it runs."""
+        """What `hides` hides."""
         self.environment = base_environment(bench.environment, guard.settings.env)
         self._bench, self._bubblewrap, self._node = bench, bubblewrap, node
         self._overlay = self._view()
+        self._views = {False: self._overlay, True: self._view(hides=True) if sealed else self._overlay}
 
     def _view(self, *read: Path, hides: bool = False) -> Overlay:
         settings = self.guard.settings
@@ -101,11 +101,18 @@ class Box:
         return all(path[0] != "secrets" or path[-1] in self.guard.settings.env for path in paths)
 
     def run(
-        self, folder: Path, argv: list[str], cwd: Path, env: dict[str, str], deadline: float | None, *, is_check: bool
+        self,
+        folder: Path,
+        argv: list[str],
+        cwd: Path,
+        env: dict[str, str],
+        deadline: float | None,
+        *,
+        is_check: bool,
+        hides: bool,
     ) -> Exit | None:
         """What a check writes is seen by later checks, and never committed."""
-        hides = bool(self.sealed) and (self.hides_from_checks or not is_check)
-        wrapped = (self._view(hides=True) if hides else self._overlay).wrap(argv, cwd, env, scratch=is_check)
+        wrapped = self._views[hides].wrap(argv, cwd, env, scratch=is_check)
         return self._run(folder, wrapped, env, deadline, outlives=not is_check)
 
     def _run(
@@ -120,9 +127,11 @@ class Box:
     ) -> Exit | None:
         return self._bench.commands.run(folder, argv, Path("/"), env, deadline, outlives=outlives, most_output=most)
 
-    def copy_of(self, name: str, folder: Path) -> Path:
+    def copy_of(self, name: str, folder: Path, *, hides: bool) -> Path:
         """A path outside that stands for one inside. It is read from inside, so no link can lead out."""
-        argv = self._overlay.wrap(["bash", "-c", _COPY, name], self._bench.workspace, self.environment, scratch=True)
+        argv = self._views[hides].wrap(
+            ["bash", "-c", _COPY, name], self._bench.workspace, self.environment, scratch=True
+        )
         ended = self._run(folder, argv, self.environment, time.time() + self.guard.seconds, most=Policy().file_bytes)
         if not ended or ended.code not in (0, _MISSING, _NOT_A_FILE):
             raise OSError(f"cannot read {name} in the sandbox: {tail(folder / 'stderr')}")
@@ -131,7 +140,7 @@ class Box:
         (folder / "stdout").touch()
         return (folder / "stdout").replace(self._overlay.folder / "copy")
 
-    def call(self, call: Call, setting: Setting) -> Return | None:
+    def call(self, call: Call, setting: Setting, *, hides: bool) -> Return | None:
         """An author's `call` check, on the sandbox's view of the files. None if it died."""
         folders = self._bench.context.import_path
         setting.logs.mkdir(parents=True)
@@ -140,9 +149,7 @@ class Box:
         modules = [Path(folder) for folder in (*folders, *sys.path) if Path(folder, "x") != Path.home() / "x"]
         needed = [folder for folder in modules if folder.is_absolute() and self._holds(folder, call.function)]
         env = self.environment | dict(setting.env)
-        argv = self._view(*own, *needed, hides=self.hides_from_checks).wrap(
-            python(host.__name__), setting.cwd, env, scratch=True
-        )
+        argv = self._view(*own, *needed, hides=hides).wrap(python(host.__name__), setting.cwd, env, scratch=True)
         ended = self._run(setting.logs, fed(request, argv), env, setting.deadline)
         request.unlink()
         with suppress(OSError, ValueError):

@@ -9,7 +9,6 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, singledispatch
-from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -18,7 +17,6 @@ from replan.activities.attempts import web
 from replan.activities.attempts.actions import exit_facts, parse_json
 from replan.activities.attempts.bench import NO_OUTPUT
 from replan.activities.attempts.scope import OutputLost, Scope
-from replan.activities.processes.calls import is_importable
 from replan.activities.processes.commands import Exit, shell, tail
 from replan.activities.processes.invoke import too_large
 from replan.activities.schemas import misfits
@@ -29,7 +27,6 @@ from replan.planner.errors import EngineError
 from replan.planner.evidence import CheckRecord, Fact, Verdict
 from replan.planner.plan import checks
 from replan.planner.plan.expressions import ExpressionError, expression, follow, spell
-from replan.planner.run.messages import split_id
 
 RECHECK_PAUSES = (0.5, 1.0, 2.0, 4.0)
 RECHECK_SECONDS = 10.0
@@ -88,7 +85,9 @@ def judge(check: checks.BaseCheck, scope: Scope) -> Verdict:
 @judge.register
 def _file(check: checks.FileCheck, scope: Scope) -> Verdict:
     name = scope.text(check.file)
-    path = scope.box.copy_of(name, _check_folder(scope)) if scope.box else scope.bench.workspace / name
+    path = (
+        scope.box.copy_of(name, scope.check_folder(), hides=scope.hides) if scope.box else scope.bench.workspace / name
+    )
     if not name or not path.exists():
         return Verdict.of([Fact(name, "a file that exists", "missing")])
     if not path.is_file():
@@ -111,7 +110,7 @@ def _file(check: checks.FileCheck, scope: Scope) -> Verdict:
             value = parse_json(path.read_bytes())
         except ValueError as error:
             return Verdict.of([*facts, Fact(name, "JSON", str(error))])
-        facts += _misfits(name, value, check.schema_)
+        facts += schema_facts(name, value, check.schema_)
     return Verdict.of(facts)
 
 
@@ -122,7 +121,7 @@ def _contains(fd: int, size: int, text: str) -> bool:
         return content.find(text.encode()) >= 0
 
 
-def _misfits(where: str, value: Any, schema: Any) -> list[Fact]:
+def schema_facts(where: str, value: Any, schema: Any) -> list[Fact]:
     from referencing.exceptions import Unresolvable
 
     try:
@@ -141,7 +140,7 @@ def _misfits(where: str, value: Any, schema: Any) -> list[Fact]:
 
 @judge.register
 def _schema(check: checks.SchemaCheck, scope: Scope) -> Verdict:
-    return Verdict.of(_misfits("output", scope.lookup(("output",)), check.schema_))
+    return Verdict.of(schema_facts("output", scope.lookup(("output",)), check.schema_))
 
 
 @judge.register
@@ -155,21 +154,17 @@ def _expr(check: checks.ExprCheck, scope: Scope) -> Verdict:
     return Verdict.of(facts)
 
 
-def _check_folder(scope: Scope) -> Path:
-    """A new folder for a check's logs, named so that they sort in the order they ran."""
-    return scope.folder / f"check-{time.time_ns()}"
-
-
 @judge.register
 def _command(check: checks.CommandCheck, scope: Scope) -> Verdict:
-    folder, timeout = _check_folder(scope), scope.limit(check.timeout)
-    argv, env = scope.argv(check.cmd), scope.env(check.env)
-    ended = scope.execute(folder, argv, scope.bench.workspace, env, timeout and time.time() + timeout)
+    folder, timeout = scope.check_folder(), scope.limit(check.timeout)
+    ended = scope.probe(folder, scope.argv(check.cmd), check.env, timeout)
     if ended is None or ended.killed:
         return Verdict("unknown", [Fact(str(check), "exit 0", "it was killed")])
     if ended.code == 0:
         return PASS
     facts = exit_facts(str(check), ended, (0,), timeout, folder)
+    if ended.timed_out and scope.attempt.spec.generate and scope.box:  # As for `tests`: a candidate hangs.
+        return Verdict("fail", facts)
     if ended.timed_out or ended.code == EX_TEMPFAIL:
         return Verdict("unknown", facts)
     return Verdict("fail", facts) if 0 < (ended.code or 0) < _NOT_RUN else _broken(scope, facts)
@@ -177,12 +172,12 @@ def _command(check: checks.CommandCheck, scope: Scope) -> Verdict:
 
 @judge.register
 def _tests(check: checks.TestsCheck, scope: Scope) -> Verdict:
-    folder, timeout = _check_folder(scope), scope.limit(check.timeout)
+    folder, timeout = scope.check_folder(), scope.limit(check.timeout)
     runner = scope.argv(check.run)
     if isinstance(check.run, str) and not check.junit:  # The driver adds pytest's arguments.
         runner = [*shell(f'{check.run.rstrip()} "$@"'), "bash"]
-    argv, env = driver.command(runner, [scope.text(path) for path in check.tests], check.junit), scope.env(check.env)
-    ended = scope.execute(folder, argv, scope.bench.workspace, env, timeout and time.time() + timeout)
+    argv = driver.command(runner, [scope.text(path) for path in check.tests], check.junit)
+    ended = scope.probe(folder, argv, check.env, timeout)
     if ended is None or ended.killed:
         return Verdict("unknown", [Fact(str(check), "a report", "it was killed")])
     try:
@@ -221,7 +216,7 @@ def _reported(check: checks.TestsCheck, scope: Scope, report: Report, ended: Exi
 def _http(check: checks.HttpCheck, scope: Scope) -> Verdict:
     headers = {name: scope.text(value) for name, value in (check.headers or {}).items()}
     try:
-        reply = web.exchange(scope, "GET", web.address(scope, check.http), headers, check.timeout)
+        reply = web.exchange(scope, "GET", check.http, headers, check.timeout)
     except web.NoReply as silence:
         if silence.malformed:
             raise ExpressionError(f"{silence.fact.where}: {silence.fact.actual}") from None
@@ -233,22 +228,15 @@ def _http(check: checks.HttpCheck, scope: Scope) -> Verdict:
     if check.contains is None:
         return PASS
     if reply.text is None:
-        return Verdict("unknown", [too_large(reply.where, limits.OUTPUT_BYTES + 1)])
-    text = scope.text(check.contains)
+        return Verdict("unknown", [Fact(reply.where, "a page that can be read", "it is too large")])
+    if not (text := scope.text(check.contains)).strip() and scope.attempt.spec.ask:  # Every page contains that.
+        return Verdict.of([Fact(check.contains, "some text to look for", "nothing")])
     return PASS if text in reply.text else Verdict.of([Fact(reply.where, f"text that contains {text!r}", reply.text)])
 
 
 @judge.register
 def _call(check: checks.CallCheck, scope: Scope) -> Verdict:
-    offered = {} if scope.output is NO_OUTPUT else {"output": scope.lookup(("output",))}
-    if split_id(scope.attempt.node)[1] is not None:
-        offered["item"] = scope.lookup(("item",))
-    call = scope.call(check.call, check.with_, **offered)
-    setting = scope.setting(scope.bench.workspace, scope.limit(check.timeout), _check_folder(scope))
-    if scope.box and is_importable(call.function):
-        returned = scope.box.call(call, setting)
-    else:
-        returned = scope.bench.calls.call(call, setting)
+    returned = scope.ask(check.call, check.with_, check.timeout)
     if returned is None:
         return Verdict("unknown", [Fact(str(check), "a verdict", "its process died")])
     if returned.value is None:

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from pydantic_core import to_json
 
 from replan.activities.attempts.bench import PROPOSER_OBJECT, Bench
-from replan.activities.attempts.record import Record, too_deep
+from replan.activities.attempts.record import Record
 from replan.activities.processes.control import Cancelled
 from replan.activities.proposers.base import Outage, Proposer, Request, Usage
 from replan.activities.proposers.glimpse import glimpse
@@ -20,6 +20,7 @@ from replan.activities.selection.requests import texts_for
 from replan.activities.selection.sealing import sealed_paths
 from replan.planner.evidence import Fact
 from replan.planner.plan.expressions import as_text
+from replan.planner.plan.values import too_deep
 from replan.planner.run.messages import Draw, Need, Outcome, Sample
 
 if TYPE_CHECKING:

@@ -18,6 +18,7 @@ from replan.activities.processes.invoke import too_large
 from replan.planner import limits
 from replan.planner.evidence import CheckRecord, Evidence, Fact
 from replan.planner.plan.expressions import as_text
+from replan.planner.plan.values import too_deep
 from replan.planner.run.messages import Outcome, Result
 
 OUTCOME = TypeAdapter(Outcome)
@@ -108,14 +109,3 @@ def _log_ends(folder: Path, worker: str) -> dict[str, bytes]:
             note = f"[the first {cut:,} bytes are only in the home of worker {worker}]\n" * bool(cut)
             ends[str(path.relative_to(folder))] = note.encode() + file.read(_LOG_BYTES)
     return ends
-
-
-def too_deep(value: Any) -> bool:
-    layer = [value]
-    for _ in range(limits.NESTING + 1):
-        containers = (
-            each.values() if isinstance(each, dict) else each for each in layer if isinstance(each, dict | list)
-        )
-        if not (layer := [item for items in containers for item in items if isinstance(item, dict | list)]):
-            return False
-    return True

@@ -116,7 +116,7 @@ class Runner:
                 with self._turn:
                     progress.since = None
                     progress.outcomes += [outcome] if outcome else []
-                if not outcome or outcome.result != "verified":
+                if not outcome or outcome.result not in ("verified", "opened"):
                     break
         except Detached:
             progress.error = None if progress.outcomes and progress.since is None else WorkerLeft()

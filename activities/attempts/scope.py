@@ -83,8 +83,18 @@ class Scope:
     ) -> Exit | None:
         """Run a command, in the sandbox if it belongs there. Only an action outlives its worker."""
         if self.box:
-            return self.box.run(folder, argv, cwd, env, deadline, is_check=self.checking)
+            return self.box.run(folder, argv, cwd, env, deadline, is_check=self.checking, hides=self.hides)
         return self.bench.commands.run(folder, argv, cwd, env, deadline, outlives=not self.checking)
+
+    @property
+    def hides(self) -> bool:
+        """Whether the sealed files are kept from what runs now in the sandbox, since a proposer may be told its facts.
+
+        Another author's check may be meant to run the sealed tests too, and would be weaker without them.
+        """
+        spec = self.attempt.spec
+        own = bool(spec.sealed or spec.generate or (spec.proposed and spec.replaceable))
+        return not self.checking or (own and self.stage not in ("sealed", "score"))
 
     @property
     def cwd(self) -> Path:
@@ -121,6 +131,10 @@ class Scope:
         """A new folder for a check's logs, named so that they sort in the order they ran."""
         return self.folder / f"check-{time.time_ns()}"
 
+    def probe(self, folder: Path, argv: list[str], env: dict[str, str] | None, timeout: float | None) -> Exit | None:
+        """Run a command that judges the work."""
+        return self.execute(folder, argv, self.bench.workspace, self.env(env), timeout and time.time() + timeout)
+
     def ask(self, function: Any, arguments: dict[str, Any] | None, timeout: float | None) -> Return | None:
         """Call a function that judges the work. It is offered `output` and `item`. None if its process died."""
         offered = {} if self.output is NO_OUTPUT else {"output": self.lookup(("output",))}
@@ -128,5 +142,6 @@ class Scope:
             offered["item"] = self.lookup(("item",))
         call = self.call(function, arguments, **offered)
         setting = self.setting(self.bench.workspace, self.limit(timeout), self.check_folder())
-        runner = self.box if self.box and is_importable(call.function) else self.bench.calls
-        return runner.call(call, setting)
+        if self.box and is_importable(call.function):
+            return self.box.call(call, setting, hides=self.hides)
+        return self.bench.calls.call(call, setting)

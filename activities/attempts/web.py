@@ -1,5 +1,6 @@
 """One HTTP exchange, for the `http` action, the `http` check, and a user's check of a submitted URL."""
 
+import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 SUBMITTED_BYTES = 8 * limits.MB
 """The most that is read of a page whose URL was submitted."""
 _SUBMITTED_SECONDS = 30.0
+_PAST_THE_HOST = re.compile(r"(?i)https?://[^/?#]+[/?#]")
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _MAY_BE_REDIRECTED = {"accept", "authorization", "idempotency-key", "user-agent"}
 """httpx drops Authorization when a redirect leaves the origin, but would pass on a header like X-Api-Key."""
@@ -55,7 +57,7 @@ class Reply:
         return [Fact(self.where, f"status {expected}", f"status {self.status}: {self.text or ''}".rstrip(": "))]
 
 
-def address(scope: "Scope", url: str) -> str:
+def _address(scope: "Scope", url: str) -> str:
     """Fill a URL. A value at the start is a URL itself; any other is percent-encoded, so it stays one part."""
     filled = ""
     for part in template(url):
@@ -66,23 +68,30 @@ def address(scope: "Scope", url: str) -> str:
     return filled
 
 
+def _allowed(scope: "Scope", url: str) -> list[str] | None:
+    """The `allow_hosts` of the submissions that choose this URL's host. None if none does."""
+    asks, before, read = scope.attempt.submitted or {}, "", set[object]()
+    for part in template(url):
+        if _PAST_THE_HOST.match(before):
+            break
+        before += part if isinstance(part, str) else "x"
+        for path in () if isinstance(part, str) else part.paths:
+            read.add(f"nodes.{path[1]}" if path[0] == "nodes" else path[0])
+    found = [asks[id] for id in asks if id in read]
+    return [host for hosts in found for host in hosts] if found else None
+
+
 def exchange(
-    scope: "Scope",
-    method: str,
-    url: str,
-    headers: dict[str, str],
-    timeout: float | None,
-    *,
-    allow_hosts: Sequence[str] | None = None,
-    **body: Any,
+    scope: "Scope", method: str, url: str, headers: dict[str, str], timeout: float | None, **body: Any
 ) -> Reply:
-    """With `allow_hosts`, even if it is empty, the URL is a submitted one: only those and public hosts are reached."""
+    """`url` is a template. If a submission chooses its host, only a public or an allowed one is reached."""
 
     def pulse() -> None:
         scope.bench.control.check(would_be_lost=True)
 
-    if allow_hosts is not None:
-        return _guarded(method, url, headers, timeout, allow_hosts, pulse, body)
+    allowed, url = _allowed(scope, url), _address(scope, url)
+    if allowed is not None:
+        return _guarded(method, url, headers, timeout, allowed, pulse, body)
     return _exchange(nullcontext(scope.bench.http), method, url, headers, timeout, limits.OUTPUT_BYTES, pulse, body)
 
 

@@ -13,7 +13,7 @@ from sqlalchemy.exc import ArgumentError
 from replan.activities.home import Home, lock
 from replan.planner.errors import BadInput
 
-REVISION = "0002"
+REVISION = "0003"
 """The newest migration. Knowing it saves importing Alembic on every start."""
 _VERSION = "SELECT version_num FROM replan_version"
 _CONNECTIONS = 8

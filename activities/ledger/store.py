@@ -19,6 +19,7 @@ from sqlalchemy.exc import DBAPIError, OperationalError
 from replan.activities.home import Home, RunFolder
 from replan.activities.ledger import tables
 from replan.activities.ledger.database import for_a_transaction, open_database
+from replan.activities.ledger.items import Items
 from replan.activities.processes.control import Fenced
 from replan.planner.errors import BadInput, EngineError, nearest
 from replan.planner.run.messages import Entry
@@ -31,6 +32,10 @@ _RUNS, _EVENTS, _RECEIPTS, _BLOBS, _LOGS, _IDENTITY = (
 _OF_NODE = select(_RECEIPTS).where(_RECEIPTS.c.run == bindparam("run"), _RECEIPTS.c.node == bindparam("node"))
 _NUMBERED = _OF_NODE.where(_RECEIPTS.c.number == bindparam("number"))
 _NEWEST_FIRST = _OF_NODE.order_by(_RECEIPTS.c.number.desc())
+_LAST = select(_EVENTS.c.seq, _EVENTS.c.data).where(
+    _EVENTS.c.run == bindparam("run"), _EVENTS.c.kind == bindparam("kind")
+)
+_LAST = _LAST.order_by(_EVENTS.c.seq.desc()).limit(1)
 _DIGEST = "sha256:"
 _INLINE_BYTES = 4096
 _WARN_SECONDS = 10
@@ -215,7 +220,7 @@ class Ledger:
         """Remove every row of a run, all or nothing. A later run with the same id is left alone."""
         with self.transaction() as connection:
             if connection.execute(delete(_RUNS).where(_RUNS.c.id == run.id, _RUNS.c.key == run.key)).rowcount:
-                for table in (_EVENTS, _RECEIPTS, _BLOBS, _LOGS):
+                for table in (_EVENTS, _RECEIPTS, _BLOBS, _LOGS, tables.Table.metadata.tables["items"]):
                     connection.execute(delete(table).where(table.c.run == run.id))
 
     def space(self) -> tuple[int, int]:
@@ -249,7 +254,17 @@ class Ledger:
             {"run": run, "seq": e.seq, "at": e.at, "node": e.node, "kind": e.kind, "data": to_json(e.data).decode()}
             for e in entries
         ]
-        self.execute(self._insert[_EVENTS], rows)
+        if told := [entry for entry in entries if entry.kind == "item"]:
+            with self.transaction() if self.kind == "sqlite" else nullcontext():  # Apart, each is safe to repeat.
+                Items(self, run).follow(told)
+                self.execute(self._insert[_EVENTS], rows)
+        else:
+            self.execute(self._insert[_EVENTS], rows)
+
+    def standing(self, run: str) -> str | None:
+        """The run's last status, or "stopping". None before it has started."""
+        last = [row for kind in ("status", "stopping") for row in self.execute(_LAST, {"run": run, "kind": kind})]
+        return str(json.loads(max(last)[1]).get("status", "stopping")) if last else None
 
     def entries(self, run: str, *, after: int = 0, node: str | None = None, kinds: Sequence[str] = ()) -> list[Entry]:
         """A run's history in order, or the part of it that is about one node or of some kinds."""

@@ -74,6 +74,31 @@ class Blob(Table, table=True):
     content: bytes
 
 
+class Item(Table, table=True):
+    """An `ask`, as the history last told of it, and its lease."""
+
+    __tablename__ = "items"
+    __table_args__ = (
+        Index("items_in_turn", "run", "state", "place"),
+        Index("items_by_agent", "run", "state", "agent", "place"),
+    )
+
+    run: str = Field(primary_key=True)
+    node: str = Field(primary_key=True)
+    place: int
+    seq: int
+    """Of the entry that it follows."""
+    state: str
+    tries: int
+    facts: str
+    """JSON."""
+    opened: int | None
+    """The attempt whose receipt holds its brief."""
+    lease: float
+    agent: str | None
+    until: float
+
+
 class Log(Table, table=True):
     """The end of a log that a shared worker wrote, for readers on other machines."""
 

@@ -2,11 +2,15 @@
 
 import glob
 import json
-from collections.abc import Iterator, Sequence
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
+
+from pathspec import GitIgnoreSpec
 
 from replan.activities.attempts.bench import Bench
 from replan.activities.attempts.scope import Scope
@@ -20,6 +24,7 @@ from replan.planner.proposing.scripts import mentioned
 
 CONTEXT_BYTES = limits.MB
 _MOST_FILES = 2000
+_SPELLS_OUT = re.compile(r"""\bsealed["']?\s*[=:]""")
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,9 @@ class Brief:
     visible: list[str] = field(default_factory=list)
     """The texts of the visible checks, which a candidate must not merely echo."""
     began: float = 0.0
+    example: Any = None
+    fields: dict[str, Any] = field(default_factory=dict)
+    """The last two are for an `ask`."""
 
     def stored(self, bench: Bench) -> str:
         return bench.ledger.pack(bench.run, json.dumps(bench.secrets.mask(asdict(self))).encode())
@@ -61,6 +69,15 @@ def brief_for(scope: Scope, began: float) -> Brief:
         if not found and name not in writes:
             raise BadInput(f"the context {name} names no file")
         _read(bench.workspace, found, context, must=is_plain)
+    for name in filter(writes_spec(writes).match_file, context):  # What is shown otherwise would come back otherwise.
+        if bench.secrets.mask(context[name]) != context[name]:
+            raise BadInput(f"{name} holds a secret, which a model is not shown, so a model cannot rewrite it")
+        if "\ufffd" in context[name] and "\ufffd".encode() not in (bench.workspace / name).read_bytes():
+            raise BadInput(f"{name} is not UTF-8 text, so a model cannot rewrite it")
+    if scope.attempt.sealing and not bench.context.plan_file:  # The program that built the plan spells them out.
+        context = {name: text for name, text in context.items() if name in wanted or not _SPELLS_OUT.search(text)}
+    if named := [os.path.relpath(path, bench.workspace) for path in hidden[:-1] if path.exists()]:
+        scope.evidence.notes.append(f"sealed, and so hidden from `post`: {', '.join(named[:20])}")
     tests: dict[str, str] = {}
     for word in (word for check in spec.post for word in mentioned(check) if word.strip("./")):
         found = [
@@ -75,6 +92,10 @@ def brief_for(scope: Scope, began: float) -> Brief:
         visible=[*(text for name, text in tests.items() if name not in writes), *map(str, spec.post)],
         began=began,
     )
+
+
+def writes_spec(writes: Iterable[str]) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines("**" if each in (".", "") else f"/{each}" for each in writes)
 
 
 def _matches(workspace: Path, pattern: str, hidden: Sequence[Path]) -> Iterator[str]:

@@ -11,6 +11,7 @@ from replan.planner.run.messages import CANDIDATE, Delivery
 def take_in(delivery: Delivery, record: Record) -> list[Fact]:
     """Make it the attempt's output, and put its files in the attempt's sandbox, ready for the commit."""
     scope, bench = record.scope, record.bench
+    assert delivery.source
     brief, winner = Brief.load(bench, scope.attempt.node, delivery.opened), candidate_at(bench, delivery.source)
     opening = bench.ledger.receipt(bench.run, scope.attempt.node, delivery.opened)
     vetting = bench.ledger.receipt(bench.run, CANDIDATE, delivery.vet) if delivery.vet else None

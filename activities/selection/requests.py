@@ -10,7 +10,7 @@ from replan.activities.selection.briefing import Brief
 from replan.planner.errors import EngineError
 from replan.planner.plan.model import Node
 from replan.planner.proposing.requests import closed_object
-from replan.planner.run.messages import Draw, Source
+from replan.planner.run.messages import PROPOSER, Draw, Source
 
 _TEXT = {"type": "string"}
 
@@ -20,6 +20,8 @@ def candidate_at(bench: Bench, source: Source) -> dict[str, Any]:
     receipt = bench.ledger.receipt(bench.run, *source)
     if not receipt:
         raise EngineError(f"the ledger has no receipt {source}")
+    if source[0] != PROPOSER:  # A submission.
+        return {"output": bench.decode(receipt.output)}
     reply = bench.decode(receipt.output)["reply"] or {}
     return {key: reply[key] for key in ("files", "output") if key in reply}
 

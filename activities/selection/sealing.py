@@ -1,7 +1,7 @@
 """Which files belong to the sealed checks alone. No request shows them, and no proposer's code can read them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from replan.activities.attempts.bench import Bench
@@ -25,28 +25,36 @@ def evaluate_sealed(scope: Scope) -> Verdict:
     return Verdict(ruling, [_UNTOLD[ruling]] if ruling != "pass" else [])
 
 
-def sealed_paths(bench: Bench, sealing: Sealing | None) -> list[Path]:
-    if sealing is None:
+def sealed_paths(bench: Bench, sealings: Sequence[Sealing]) -> list[Path]:
+    if not sealings:
         return []
     workspace = real(bench.workspace)
-    shown = [path for path in _existing(workspace, sealing.shown) if path != workspace]
-    written = [real(workspace / path.partition("*")[0]) for path in sealing.written]
-    rewritten = set(_existing(workspace, sealing.written))
+    # The plan spells the checks out, git keeps copies of both, and pytest's cache names each case.
+    copies = [workspace / ".git", workspace / ".pytest_cache", *map(Path, filter(None, [bench.context.plan_file]))]
+    return [*(path for sealing in sealings for path in _paths(workspace, sealing)), *map(real, copies)]
+
+
+def _paths(workspace: Path, sealing: Sealing) -> Iterator[Path]:
+    named = [path for path in _existing(workspace, sealing.sealed) if not within(workspace, [path])]
+    plainly_shown = [word for word in sealing.shown if "*" not in word or word in sealing.sealed]
+    # Where a visible check's glob also fits a sealed file, the file is sealed.
+    shown = {*_existing(workspace, plainly_shown), *(set(_existing(workspace, sealing.shown)) - set(named))} - {
+        workspace
+    }
+    work = [path for path in _existing(workspace, sealing.written) if not is_test(os.path.relpath(path, workspace))]
+    work += [real(workspace / each) for each in sealing.written if "*" not in each]
 
     def unshared(path: Path) -> Iterator[Path]:
         """A folder that holds the work itself is no secret, and one that holds the visible tests is so only in part."""
-        if path in shown or any(within(each, [path]) for each in written):
+        if path in shown or any(within(each, [path]) for each in work):
             return
         if any(within(each, [path]) for each in shown):
             for inner in path.iterdir():
                 yield from () if inner.name in ("conftest.py", "__init__.py") else unshared(inner)
-        elif path not in rewritten or is_test(os.path.relpath(path, workspace)):
+        else:
             yield from (path, *path.parent.glob(f"__pycache__/{path.stem}.*"))
 
-    named = [path for path in _existing(workspace, sealing.sealed) if not within(workspace, [path])]
-    # The plan spells the checks out, and git keeps copies of both.
-    copies = [Path(bench.context.plan_file or workspace / ".git"), workspace / ".git"]
-    return [*(each for path in named if _is_data(path, workspace) for each in unshared(path)), *map(real, copies)]
+    return (each for path in named if _is_data(path, workspace) for each in unshared(path))
 
 
 def _existing(workspace: Path, words: list[str]) -> Iterator[Path]:

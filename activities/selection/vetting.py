@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
+from pydantic_core import to_json
+
 from replan.activities.attempts.actions import Died, Run, exit_facts
 from replan.activities.attempts.bench import NO_OUTPUT
 from replan.activities.attempts.box import open_box
@@ -68,7 +70,6 @@ def _climb(errand: Vet, owner: Scope) -> tuple[Vetted, list[Fact]]:
         with acting_as(owner, attempt) as scope:
             scope.output = candidate.get("output")
             if scope.sandbox:
-                scope.sandbox.hides_from_checks = level != "sealed"
                 put(scope.sandbox, brief, files_of(candidate))
             yield scope
 
@@ -91,14 +92,13 @@ def _climb(errand: Vet, owner: Scope) -> tuple[Vetted, list[Fact]]:
 
 def _score(scope: Scope) -> float | None:
     """None, with a note of why, if there is no number."""
-    score, scope.checking = scope.attempt.spec.score, True
+    score, scope.checking, scope.stage = scope.attempt.spec.score, True, "score"
     assert score
     said: Any = None
     with suppress(ValueError, TypeError, IndexError, ExpressionError):
         if score.cmd:
             folder, timeout = scope.check_folder(), scope.limit(score.timeout)
-            argv, env = scope.argv(score.cmd), scope.env(score.env)
-            ended = scope.execute(folder, argv, scope.bench.workspace, env, timeout and time.time() + timeout)
+            ended = scope.probe(folder, scope.argv(score.cmd), score.env, timeout)
             said = ended and (
                 exit_facts("score", ended, (0,), timeout, folder) if ended.code != 0 else tail(folder / "stdout")
             )
@@ -109,7 +109,7 @@ def _score(scope: Scope) -> float | None:
             number = float(said)
         if math.isfinite(number) and not (scope.box and (said := scope.box.tampering(is_last=True))):
             return number
-    scope.evidence.notes.append(scope.bench.secrets.mask(f"`score` gave no number: {said}")[:1000])
+    scope.evidence.notes.append(scope.bench.secrets.mask(f"`score` gave no number: {to_json(said).decode()}")[:1000])
     return None
 
 
@@ -126,7 +126,8 @@ def _rehearse(errand: Vet, owner: Scope) -> tuple[Vetted, list[Fact]]:
                 except ExpressionError as error:
                     verdict = Verdict.of([Fact(step.node, "a value for each expression", str(error))])
             if verdict.verdict != "pass":
-                return Vetted("post", "fail", turn / len(errand.steps)), verdict.facts
+                started = 0.5 * (scope.folder / "pid").exists()
+                return Vetted("post", "fail", (turn + started) / len(errand.steps)), verdict.facts
             if scope.output is not NO_OUTPUT:
                 outputs[step.node] = scope.output
     return Vetted("post", "pass", 1.0), []

@@ -52,6 +52,7 @@ class NodeOptions(TypedDict, total=False):
     pre: Checks
     post: Checks
     sealed: Checks
+    review: Checks
     score: str | Mapping[str, Any] | Function
     judges: Mapping[str, Any]
     when: str
@@ -78,6 +79,7 @@ class StepOptions(NodeOptions, total=False):
     http: str | Mapping[str, Any]
     tool: str
     generate: str | Mapping[str, Any]
+    ask: str | Mapping[str, Any]
     exit: Sequence[int]
     output: str
 

@@ -72,6 +72,9 @@ def run(
 def resume(
     run: Annotated[str | None, Argument(metavar="[RUN]", help="By default, the newest interrupted run.")] = None,
     wait: Wait = False,
+    linger: Annotated[
+        float, Option(metavar="SECONDS", min=0, help="As --wait, until it has been quiet this long.")
+    ] = 0,
     detach: Detach = False,
     quiet: Quiet = False,
     json: Json = False,
@@ -88,7 +91,7 @@ def resume(
             run = next((each.id for standing in order for each in known if each.status == standing), None)
         if run is None:
             raise BadInput("there is no run to resume")
-        raise Exit(attend(ledger, ledger.run(run), wait=wait, detach=detach, quiet=quiet, json=json))
+        raise Exit(attend(ledger, ledger.run(run), wait=wait or linger, detach=detach, quiet=quiet, json=json))
 
 
 def resolve(

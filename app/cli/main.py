@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from replan.cli import console, doctor, driving, keeping, operating, planning, reading, selecting
+from replan.cli import console, doctor, driving, keeping, operating, planning, quests, reading, selecting
 from replan.planner.errors import BadInput, EngineError
 
 BAD_INPUT, ENGINE_FAILED = 2, 70
@@ -32,6 +32,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
 )
 for command in _COMMANDS:
     app.command()(command)
+app.add_typer(quests.quest, name="quest")
 
 
 def _print_version(asked: bool) -> None:

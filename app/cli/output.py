@@ -158,6 +158,8 @@ def _print_next_steps(run: RunStatus, file: TextIO) -> None:
         say("\n" + text, file)
     if len(run.escalations) > _MOST_ESCALATIONS:
         say(f"\n... and {len(run.escalations) - _MOST_ESCALATIONS:,} more; see `replan inbox`", file)
+    if (asked := sum(node.item == "TODO" for node in run.nodes.values())) and run.status != "aborted":
+        say(f"\nAn answer is asked for {asked:,}. See what with: replan quest next {run.id}", file)
     if run.status == "interrupted":
         say(f"\nGo on with: replan resume {run.id}", file)
 

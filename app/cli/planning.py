@@ -108,14 +108,18 @@ def graph(
 
         plan = read_plan(Path(subject), pairs("--input", inputs))
         nodes = {id: NodeStatus(node.goal, list(node.needs)) for id, node in plan.nodes.items()}
+        written = {id: node.written() for id, node in plan.nodes.items() if node.generate}
     else:
         from replan.activities.ledger.store import Ledger
-        from replan.views.status import RunView
+        from replan.views.watched import WatchedRun
 
         with Ledger() as ledger:
-            nodes = RunView(ledger, ledger.run(subject)).full(outputs=False).nodes
+            view = WatchedRun(ledger, ledger.run(subject))
+            nodes, written = view.full(outputs=False).nodes, view.definitions
     if json:
         listed = {id: {"goal": node.goal, "needs": node.needs, "state": node.state} for id, node in nodes.items()}
         print_json({"nodes": listed, "edges": [[need, id] for id, node in nodes.items() for need in node.needs]})
     else:
-        print({"mermaid": diagram.mermaid, "dot": diagram.dot}[format](nodes, not is_plan))
+        print(
+            {"mermaid": diagram.mermaid, "dot": diagram.dot}[format](nodes, not is_plan, diagram.search_labels(written))
+        )

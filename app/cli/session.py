@@ -25,7 +25,7 @@ def attend(
     run: tables.Run,
     answer: Answer | None = None,
     *,
-    wait: bool = False,
+    wait: bool | float = False,
     detach: bool = False,
     quiet: bool = False,
     json: bool = False,
@@ -45,7 +45,7 @@ def attend(
         except EngineError as error:
             raise EngineError(f"{error}\nNothing is lost. Go on with: replan resume {run.id}") from error
     if detach and not interrupted and not view.ended:
-        drive_in_background(view, wait)
+        drive_in_background(ledger, run, *["--wait"] * bool(wait))
     status = view.full(outputs=json)
     with suppress(BrokenPipeError):  # The exit code is about the run, whoever stopped reading.
         output.print_ending(status)

@@ -27,6 +27,7 @@ from replan.planner.plan.model import Plan
 from replan.planner.run.messages import Answer, Entry
 from replan.views.briefing import notice
 from replan.views.status import RunView
+from replan.views.words import Teller
 from replan.workflows.connection import Connection, WorkflowGone, connect
 from replan.workflows.worker import RunWorker
 
@@ -52,11 +53,14 @@ async def drive(
     *,
     answer: Answer | None = None,
     functions: Functions | None = None,
-    wait: bool = False,
+    wait: bool | float = False,
     answer_only: bool = False,
     on_change: Callable[[], None] = lambda: None,
 ) -> None:
-    """Bring the view's run to its end, or to where it waits. With `answer_only`, stop once the answer is in."""
+    """Bring the view's run to its end, or to where it waits. With `answer_only`, stop once the answer is in.
+
+    `wait` is whether to stay while it waits, or for how many seconds without news.
+    """
     view.catch_up()
     if answer:
         refuse_if_wrong(view, answer)
@@ -121,12 +125,13 @@ class _Driver:
         self._connection = connection
         self._functions = functions
         self._on_change = on_change
+        self._teller = Teller()
         self._written = asyncio.Event()
         self._worker: tuple[RunWorker, BinaryIO] | None = None
         self._mode = mode
         self._answered = False
 
-    async def run(self, answer: Answer | None, wait: bool) -> None:
+    async def run(self, answer: Answer | None, wait: bool | float) -> None:
         await self._try_to_take_over()
         tasks = [
             asyncio.create_task(self._steer(answer, wait)),
@@ -177,7 +182,7 @@ class _Driver:
                 logger.warning("{}: no worker has the run; it goes on when `replan worker` starts", self._view.run.id)
             were_there = there
 
-    async def _steer(self, answer: Answer | None, wait: bool) -> None:
+    async def _steer(self, answer: Answer | None, wait: bool | float) -> None:
         view, connection = self._view, self._connection
         if view.started:
             await connection.confirm()
@@ -192,15 +197,19 @@ class _Driver:
             position = await connection.position()
         self._answered = True  # No attempt starts until the answer is known to be good.
         self._let_work()
+        last_news = time.monotonic()
         while True:
             self._written.clear()
             if entries := await asyncio.to_thread(view.ledger.entries, view.run.id, after=view.seq):
                 for entry in entries:
                     view.apply(entry)
-                    log_entry(view.run.id, entry)
+                    if told := self._teller(entry):
+                        log_entry(view.run.id, told)
                 self._on_change()
+                last_news = time.monotonic()
+            stays = wait is True or time.monotonic() - last_news < wait
             done_here = self._mode is _Mode.DELIVER or (self._mode is _Mode.FOLLOW and self._worker)
-            if view.ended or (view.seq >= position and (done_here or (view.status == "waiting" and not wait))):
+            if view.ended or (view.seq >= position and (done_here or (view.status == "waiting" and not stays))):
                 if self._worker:
                     await connection.settled()
                 return

@@ -17,11 +17,11 @@ from replan.planner.plan.values import Bare
 
 
 def read_plan(path: Path, inputs: Mapping[str, Any] | None = None, over: Mapping[str, Any] | None = None) -> Plan:
-    return load_plan(_text(path), str(path), inputs, over)
+    return load_plan(text_of(path), str(path), inputs, over)
 
 
 def read_bridge(path: Path) -> Bridge:
-    return load_bridge(_text(path), str(path))
+    return load_bridge(text_of(path), str(path))
 
 
 class _Dumper(yaml.SafeDumper):
@@ -42,7 +42,7 @@ def plan_text(plan: Plan, *, as_json: bool) -> str:
     return heading + yaml.dump(written, Dumper=_Dumper, sort_keys=False, width=120)
 
 
-def _text(path: Path) -> str:
+def text_of(path: Path) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(limits.PLAN_BYTES + 1)

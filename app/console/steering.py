@@ -52,7 +52,7 @@ class Steering:
                     message=f"The answer is recorded, and the run has not gone on. {obstacle}", needs_resume=True
                 )
             try:
-                drive_in_background(view, wait=False)
+                drive_in_background(view.ledger, view.run)
             except EngineError as error:
                 message = (
                     f"The answer is recorded, and the run has not gone on: {error}\nGo on with: replan resume {run}"
@@ -68,7 +68,7 @@ class Steering:
                 return Result(message="Another process already drives the run.")
             if obstacle := _obstacle(view, f"replan resume {run}"):
                 raise BadInput(obstacle)
-            drive_in_background(view, wait=False)
+            drive_in_background(view.ledger, view.run)
             return Result(message="The run goes on in the background.")
 
 

@@ -21,7 +21,8 @@ class LogFile:
 
 def log_files(ledger: Ledger, run: str, node: str, attempt: int | None = None) -> list[LogFile]:
     """In the order they were written. They may be of any size, so they are named and not read."""
-    numbers = {entry.data.get("attempt") for entry in history(ledger, run, node) if entry.kind != "sample"} - {None}
+    own = (entry for entry in history(ledger, run, node) if entry.kind not in ("sample", "vetted"))
+    numbers = {entry.data.get("attempt") for entry in own} - {None}
     numbers |= {receipt.number for receipt in ledger.receipts(run, node)}
     if attempt is not None and attempt not in numbers:
         raise BadInput(f"node '{node}' has no attempt {attempt}")
@@ -30,8 +31,9 @@ def log_files(ledger: Ledger, run: str, node: str, attempt: int | None = None) -
         action = home.attempt(node, number)
         if not any(action.glob("std*")) and not any(action.glob("check-*")):
             action = _fetched(ledger, ledger.run(run), node, number) or action
-        for folder in [action, *sorted(action.glob("check-*"))]:
-            source = "action" if folder is action else "check"
+        steps = [action, *sorted(action.glob("step-*"))]  # A rehearsal has several.
+        for folder in (each for step in steps for each in (step, *sorted(step.glob("check-*")))):
+            source = "action" if folder in steps else "check"
             files += [LogFile(number, source, name, folder / name) for name in ("stdout", "stderr")]
     return [file for file in files if file.path.exists()]
 

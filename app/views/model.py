@@ -29,6 +29,8 @@ class NodeStatus:
     """Whether its `undo` succeeded. None if that was not due."""
     override: dict[str, Any] | None = None
     """Who accepted it, and why, when no check passed it."""
+    item: str | None = None
+    """For an `ask`: TODO, PASS, REVIEW or DONE."""
     items: int | None = None
     """How many children its `for_each` made."""
     evidence: dict[str, Any] = field(default_factory=dict)

@@ -60,6 +60,8 @@ class RunView(Outline):
                 cost.add(data.get("seconds", 0.0), data["tokens"], data["usd"])
             case "vetted":
                 self.spent.verification.add(data["seconds"])
+            case "item":
+                self.nodes[id].item = data["state"]
             case "undo":
                 self.nodes[id].undone = data["undone"]
             case "replan":
@@ -101,6 +103,7 @@ class RunView(Outline):
         for receipt in self.ledger.last_receipts(self.run.id) if outputs else ():
             if (node := self.nodes.get(receipt.node)) and receipt.stage == "finished":
                 node.evidence = json.loads(receipt.evidence)
+                node.evidence.pop("brief", None)
                 is_item_list = node.items is not None and node.state != "verified"
                 node.output = (
                     None if receipt.output is None or is_item_list else self.ledger.unpack(receipt.run, receipt.output)

@@ -171,6 +171,8 @@ def sentence(entry: Entry) -> str:
         case "chosen":
             what = "no candidate" if data["candidate"] is None else f"candidate {data['candidate']}"
             return f"{what} is chosen" + ("" if data["why"] == "certified" else f": {stop_text(data['why'])}")
+        case "item":
+            return "waits for an answer" if "opened" in data else f"is {data['state']}, after {data['tries']} failed"
         case "kept":
             return "the proposer's bridge is kept"
         case "bridge" if data.get("taken_back"):

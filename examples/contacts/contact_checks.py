@@ -7,8 +7,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from replan import Fact, Verdict
-from replan.activities.attempts.web import NoReply, fetch
+from replan import Fact, NoReply, Verdict, fetch
 
 ATOM = r"[a-z0-9_%+'-]+"
 ADDRESS = re.compile(rf"{ATOM}(\.{ATOM})*@([a-z0-9]([a-z0-9-]*[a-z0-9])?\.)+[a-z][a-z0-9-]*[a-z0-9]")

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints
 
+from replan.planner.plan.asks import Ask
 from replan.planner.plan.checks import Status
 from replan.planner.plan.selection import Generate, short_for
 from replan.planner.plan.values import CommandLine, Data, Duration, Function, Many, Model, Text, Variable
@@ -15,6 +16,7 @@ KINDS: dict[str, tuple[str, ...]] = {
     "http": ("output",),
     "tool": ("with_",),
     "generate": (),
+    "ask": (),
 }
 """Each kind of action, with the keys that only make sense beside it."""
 
@@ -37,7 +39,7 @@ class Request(Model):
 
 
 class Action(Model):
-    """What a node does: exactly one of `run`, `call`, `http`, `tool` and `generate`."""
+    """What a node does: exactly one of `run`, `call`, `http`, `tool`, `generate` and `ask`."""
 
     run: CommandLine | None = None
     """An argument list, or a shell string for bash with -e and pipefail."""
@@ -49,6 +51,8 @@ class Action(Model):
     """One of the plan's `tools`: NAME for a function, or SERVER.TOOL."""
     generate: Annotated[Generate, short_for("prompt", Generate)] | None = None
     """A model writes files or an answer."""
+    ask: Annotated[Ask, short_for("prompt", Ask)] | None = None
+    """An outside agent or a person submits the answer."""
     exit: Many[int] = (0,)
     """The exit codes of `run` that mean success."""
     output: Literal["text", "json"] | None = None

@@ -1,6 +1,6 @@
 """From text or Python values to a checked plan or bridge, with every error reported at once."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -8,9 +8,11 @@ from pydantic_core import ErrorDetails
 
 from replan.planner.errors import Place, PlanError, Problem, nearest
 from replan.planner.plan import actions, checks
+from replan.planner.plan.asks import Ask
 from replan.planner.plan.document import Document
 from replan.planner.plan.inputs import spellings_of, with_inputs
 from replan.planner.plan.model import Bridge, Budget, Node, Plan, Sandbox
+from replan.planner.plan.selection import Generate, Judges
 from replan.planner.plan.tools import FunctionTool, McpServer
 from replan.planner.plan.validate import NO_ACTION, plan_problems
 from replan.planner.plan.values import Model
@@ -33,6 +35,9 @@ _CONTAINED: dict[str, type[Model]] = {
     "budget": Budget,
     "sandbox": Sandbox,
     "undo": actions.Action,
+    "generate": Generate,
+    "judges": Judges,
+    "ask": Ask,
 }
 _TOOLS: dict[str, type[Model]] = {"call": FunctionTool, "mcp": McpServer}
 
@@ -62,12 +67,18 @@ def load_plan(
     return plan
 
 
-def load_bridge(text: str, file: str) -> Bridge:
+def load_document(model: type[M], text: str, file: str, further: Callable[[M], Iterable[Problem]] = lambda _: ()) -> M:
+    """`further` is asked only about a document whose every field is well formed."""
     document = Document(text, file)
-    bridge, problems = _salvage(Bridge, document.value)
+    built, problems = _salvage(model, document.value)
+    problems = problems or list(further(built) if built else ())
     _raise_any([*document.problems, *map(document.locate, problems)])
-    assert bridge
-    return bridge
+    assert built
+    return built
+
+
+def load_bridge(text: str, file: str) -> Bridge:
+    return load_document(Bridge, text, file)
 
 
 def build(model: type[M], value: Any) -> M:

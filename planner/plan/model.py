@@ -28,10 +28,12 @@ class Node(Action):
     """Checks that decide whether the node is done."""
     sealed: Many[Check] = ()
     """Checks that follow `post`. No proposer is told of them, or can read the files that they name."""
+    review: Many[Check] = ()
+    """Checks of an `ask` that follow `post`. What fails one goes to a person, and costs no try."""
     score: Score | None = None
     """Ranks the candidates of `generate` that have passed."""
     judges: Judges | None = None
-    """Models that rank those candidates, or send the winner to review."""
+    """Models that rank those candidates, or send the winner or a submission to review."""
     when: Expression | None = None
     """A CEL expression. When it is false the action is skipped, and the evidence says so."""
     for_each: (

@@ -15,7 +15,7 @@ from replan.planner.plan.values import Model
 _EXPRESSIONS = {"when", "for_each", "expr"}
 _COMMANDS = {"run", "cmd", "mcp"}
 _LITERAL = {"goal", "needs", "schema_", "call", "drop", "inputs", "spellings", "tool", "writes", "protect", "sandbox"}
-_LITERAL |= {"models", "hints"}
+_LITERAL |= {"models", "hints", "fixed", "hide", "allow_hosts"}
 _SHELL = re.compile(r"(.*/)?(ba|da|z|k|a|fi)?sh")
 _URL = re.compile(r"(?i)https?://")
 _CODE_FLAG = re.compile(r"-[a-z]*c[a-z]*")

@@ -1,10 +1,8 @@
 """What can be wrong with a plan whose every field is well formed: its graph, actions and expressions."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
-
-import networkx as nx
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
 
 from replan.planner import limits
 from replan.planner.errors import Place, Problem, nearest
@@ -18,25 +16,28 @@ from replan.planner.plan.tools import McpServer
 NO_ACTION = f"no action; give one of {', '.join(KINDS)}"
 _ID = re.compile(r"\w[\w .:/+-]{0,127}")
 _TEXT_AS_NUMBER = re.compile(r"(?<![\w.'\"])output\s*(?:[=!]=|[<>]=?)\s*(?:-?\d|true\b|false\b)")
+_TEST_FILE = re.compile(r"[\w./-]+\.py")
 _IN_SHELL = (
     "${{ }} is not allowed in a shell string, where data could become code; "
     'pass it in `env`, as in env: {VALUE: "${{ %s }}"}, and write "$VALUE"'
 )
 
 
-def plan_problems(plan: Plan) -> Iterator[Problem]:
+def plan_problems(plan: Plan, only: Iterable[str] | None = None) -> Iterator[Problem]:
+    """With `only`, the rest is known to be sound, and to need none of those nodes."""
     if not plan.nodes and not (plan.goal and plan.done_when):
         yield Problem(("nodes",), "a plan needs at least one node, or a goal and done_when for a proposer to plan from")
     if len(plan.nodes) > limits.NODES:
         yield Problem(("nodes",), f"a plan is limited to {limits.NODES:,} nodes")
         return
-    for id, node in plan.nodes.items():
+    part = plan if only is None else plan.model_copy(update={"nodes": {id: plan.nodes[id] for id in only}})
+    for id, node in part.nodes.items():
         yield from _node_problems(plan, id, node)
     for key in ("requires", "done_when"):
         yield from _outputless(getattr(plan, key), (key,))
     ancestry = _Ancestry(plan)
-    yield from ancestry.cycles()
-    for site in sites(plan):
+    yield from _cycles(part.nodes)
+    for site in sites(part):
         yield from (Problem(site.place, message) for message in _site_problems(plan, site, ancestry))
 
 
@@ -67,11 +68,21 @@ def _node_problems(plan: Plan, id: str, node: Node) -> Iterator[Problem]:
 
 def _selection_problems(node: Node, place: Place) -> Iterator[Problem]:
     searches = [each.generate for each in (node, *node.fallbacks) if each.generate]
-    for key in ("score", "judges"):
-        if getattr(node, key) and not searches:
-            yield Problem((*place, key), f"`{key}` ranks candidates, so it needs `generate`")
-    if node.undo and node.undo.generate:
-        yield Problem((*place, "undo"), "`undo` cannot be `generate`")
+    for index, check in enumerate(node.sealed):
+        shown = {path for each in node.post for path in _TEST_FILE.findall(str(each))}
+        if shared := [path for path in _TEST_FILE.findall(str(check)) if path in shown and f"{path}::" in str(check)]:
+            yield Problem(
+                (*place, "sealed", index), f"{shared[0]} also holds visible tests, so it cannot be hidden; split it"
+            )
+    asks = any(each.ask for each in (node, *node.fallbacks))
+    if node.score and not searches:
+        yield Problem((*place, "score"), "`score` ranks candidates, so it needs `generate`")
+    if node.judges and not (searches or asks):
+        yield Problem((*place, "judges"), "`judges` needs `generate` or `ask`")
+    if node.review and not asks:
+        yield Problem((*place, "review"), "`review` needs `ask`")
+    if node.undo and (node.undo.generate or node.undo.ask):
+        yield Problem((*place, "undo"), "`undo` cannot be `generate` or `ask`")
     for how in searches:
         if not (how.prompt or node.goal):
             yield Problem((*place, "generate"), "say what to write, in the node's `goal` or in `prompt`")
@@ -118,36 +129,45 @@ def _outputless(checks: tuple[object, ...], place: Place) -> Iterator[Problem]:
             yield Problem((*place, index), "`schema` checks a node's output, which only `post` can see")
 
 
+def _cycles(nodes: dict[str, Node]) -> Iterator[Problem]:
+    order = {id: index for index, id in enumerate(nodes)}
+    if all(order.get(need, -1) < order[id] for id, node in nodes.items() for need in node.needs):
+        return  # As most plans are written, each node comes after its needs.
+    import networkx as nx
+
+    graph: nx.DiGraph[str] = nx.DiGraph((id, need) for id in nodes for need in nodes[id].needs if need in nodes)
+    for tangle in nx.strongly_connected_components(graph):
+        first = min(tangle, key=order.__getitem__)
+        if second := next((need for need in graph[first] if need in tangle), None):
+            path = [first, *nx.shortest_path(graph, second, first)]
+            shown = path if len(path) <= 24 else [*path[:12], "...", *path[-11:]]
+            yield Problem(("nodes", first, "needs"), f"cycle: {' -> '.join(shown)}")
+
+
 class _Ancestry:
     """Answers "is this an ancestor of that" without building every node's set of ancestors."""
 
     def __init__(self, plan: Plan) -> None:
-        self.graph: nx.DiGraph[str] = nx.DiGraph()
-        self.graph.add_nodes_from(plan.nodes)
-        self.graph.add_edges_from(
-            (id, need) for id, node in plan.nodes.items() for need in node.needs if need in plan.nodes
-        )
+        self._nodes = plan.nodes
         self._reaches: defaultdict[str, set[str]] = defaultdict(set)
-
-    def cycles(self) -> Iterator[Problem]:
-        if nx.is_directed_acyclic_graph(self.graph):
-            return
-        order = {id: index for index, id in enumerate(self.graph)}
-        for tangle in nx.strongly_connected_components(self.graph):
-            first = min(tangle, key=order.__getitem__)
-            if second := next((need for need in self.graph[first] if need in tangle), None):
-                path = [first, *nx.shortest_path(self.graph, second, first)]
-                shown = path if len(path) <= 24 else [*path[:12], "...", *path[-11:]]
-                yield Problem(("nodes", first, "needs"), f"cycle: {' -> '.join(shown)}")
 
     def descends(self, node: str, ancestor: str) -> bool:
         known = self._reaches[ancestor]
-        found = self.graph.has_edge(node, ancestor) or any(
-            above == ancestor or above in known for _, above in nx.bfs_edges(self.graph, node)
-        )
+        found = any(above == ancestor or above in known for above in ancestors(self._nodes, node))
         if found:
             known.add(node)
         return found
+
+
+def ancestors(nodes: dict[str, Node], id: str, stop: Callable[[str], bool] = lambda _: False) -> Iterator[str]:
+    """Nearest first, and without those where it is to `stop` or what lies behind them."""
+    seen, queue = {id}, deque([id])
+    while queue:
+        for need in nodes[queue.popleft()].needs:
+            if need not in seen and need in nodes and not stop(need):
+                seen.add(need)
+                queue.append(need)
+                yield need
 
 
 def _site_problems(plan: Plan, site: Site, ancestry: _Ancestry) -> Iterator[str]:
@@ -176,8 +196,8 @@ def _path_problem(plan: Plan, path: Path, owner: str | None, key: str, ancestry:
             return f"'{name}' is not listed under `secrets`{nearest(name, plan.secrets)}"
         case ("item", *_) if owner is None or plan.nodes[owner].for_each is None or key == "for_each":
             return "`item` exists only in a node with `for_each`"
-        case ("output", *_) if key not in ("post", "sealed", "score", "undo"):
-            return "`output` exists only in `post`, `sealed`, `score` and `undo`; an earlier node's is nodes.ID.output"
+        case ("output", *_) if key not in ("post", "sealed", "review", "score", "undo"):
+            return "`output` exists only in `post` and what follows it; an earlier node's is nodes.ID.output"
         case ("inputs" | "secrets" | "item" | "output", *_):
             return None
         case ("nodes", str(id), *_) if id not in plan.nodes:

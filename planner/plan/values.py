@@ -8,6 +8,8 @@ from typing import Annotated, Any, Self, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, PlainValidator, Tag, WithJsonSchema
 from pydantic_core import to_jsonable_python
 
+from replan.planner import limits
+
 
 class Model(BaseModel):
     """Base of everything that an author writes. Dump with `exclude_unset`: a patch is its set keys."""
@@ -138,3 +140,14 @@ CommandLine = Annotated[
     BY_SHAPE,
 ]
 """A shell string or an argument list."""
+
+
+def too_deep(value: Any) -> bool:
+    layer = [value]
+    for _ in range(limits.NESTING + 1):
+        containers = (
+            each.values() if isinstance(each, dict) else each for each in layer if isinstance(each, dict | list)
+        )
+        if not (layer := [item for items in containers for item in items if isinstance(item, dict | list)]):
+            return False
+    return True

@@ -15,7 +15,7 @@ from replan.planner.search.strategies import Batch
 
 _ALLOWANCE = 32_000
 """The tokens that a draw holds while it is out, so that draws side by side cannot pass the ceiling together."""
-_LEAST_SHARE = 8_000
+_LEAST_SHARE = 25_000
 """What a candidate holds at least, until one has shown what it takes."""
 _MARGIN = 1.25
 _MOST_PATCHES = 4
@@ -29,7 +29,7 @@ def begin_repair(board: Board, id: str) -> bool:
         return False
     if "repair" in trouble.given_up or trouble.tries.get("repair", 0) >= state.plan.budget.repairs:
         return False
-    if is_pinned(spec := board.spec(id)) or spec.generate:
+    if is_pinned(board.spec(id)):
         return False
     ask_for(board, id, begin(board, id, "repair"), [[]])
     return True
@@ -57,6 +57,7 @@ def begin(board: Board, id: str, kind: RequestKind, *, charged: bool = False) ->
         trouble.refusals = []
     trouble.tries[kind] = trouble.tries.get(kind, 0) + 1
     state.searches_made += 1
+    node.searches += 1
     trouble.search = Search(kind, charged, state.searches_made)
     board.hold(id)
     return trouble.search
@@ -116,12 +117,6 @@ def ask(board: Board, id: str, search: Search, wants: list[Want]) -> None:
     if not search.wants:
         board.state.asking.append(id)
     search.wants = sorted([*search.wants, *wants], key=lambda want: want.sample)
-
-
-def resume(board: Board, id: str, search: Search) -> None:
-    """A person has raised the ceiling."""
-    search.ceiling = None
-    board.state.asking += [id] * (id not in board.state.asking)
 
 
 def put_back(board: Board, id: str, search: Search, draw: Draw, want: Want, sample: Sample) -> None:

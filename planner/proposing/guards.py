@@ -10,7 +10,7 @@ from replan.planner.plan.expressions import OPEN, as_text
 from replan.planner.plan.model import Node, Plan
 from replan.planner.plan.tools import FunctionTool, McpServer
 from replan.planner.proposing.pinning import is_pinned, looked_for
-from replan.planner.proposing.scripts import named_files, pattern
+from replan.planner.proposing.scripts import commands_of, named_files, pattern
 from replan.planner.run.board import Board
 from replan.planner.run.messages import DONE_WHEN, Guard, split_id
 
@@ -24,6 +24,8 @@ def is_guarded(board: Board, id: str) -> bool:
     if how := (spec := board.current(id)).generate:  # An answer that only expressions look at runs nowhere.
         inert = (checks.ExprCheck, checks.SchemaCheck, checks.HttpCheck)
         return bool(how.writes or spec.score) or not all(isinstance(c, inert) for c in (*spec.post, *spec.sealed))
+    if spec.ask:
+        return spec.ask.sandbox and node.step != "act"
     if id == DONE_WHEN:  # Here it judges a proposer's work and nobody else's.
         return id in state.trials or all(each.proposed for each in state.plan.nodes.values())
     return board.spec(id).proposed or board.by_proposer(id) or is_rehearsal(board, id)
@@ -77,7 +79,7 @@ def guard_for(board: Board, plan: Plan, spec: Node, mended: Node, *, layer: int)
         layer=layer,
         settings=plan.sandbox,
         seconds=max(1.0, min(plan.sandbox.timeout, board.time_left)),
-        always=sorted(set(_modules(plan))),
+        always=sorted({*_modules(plan), *_voices(plan)}),
         protect=None if plan.protect is None else list(plan.protect),
         scripts=sorted(scripts),
         claimed=sorted(pattern(path) for path in claimed if path not in own),
@@ -92,17 +94,26 @@ def guard_for(board: Board, plan: Plan, spec: Node, mended: Node, *, layer: int)
 def _all_checks(plan: Plan, nodes: list[Node]) -> Iterator[checks.BaseCheck]:
     yield from (*plan.requires, *plan.done_when)
     for node in nodes:
-        yield from (*node.pre, *node.post, *node.sealed, *node.happened)
+        yield from (*node.pre, *node.post, *node.sealed, *node.review, *node.happened)
 
 
 def _contract_commands(plan: Plan, authors: list[Node]) -> set[tuple[str | tuple[str, ...], str]]:
     """The commands that say what "done" means, or that run with no sandbox, each with its folder."""
-    commands = {(c.cmd, "") for c in _all_checks(plan, authors) if isinstance(c, checks.CommandCheck)}
+    commands = {(command, "") for check in _all_checks(plan, authors) for command in commands_of(check)}
     commands |= {(tool.mcp, "") for tool in plan.tools.values() if isinstance(tool, McpServer) and not tool.url}
     commands |= {(node.score.cmd, "") for node in authors if node.score and node.score.cmd}
     for node in filter(is_pinned, authors):
         commands |= {(each.run, each.cwd or node.cwd or "") for each in (node, *node.fallbacks) if each.run}
     return commands
+
+
+def _voices(plan: Plan) -> Iterator[str]:
+    """The scripts of judges and generators that are programs. They run with no sandbox."""
+    for node in plan.nodes.values():
+        if node.judges or node.generate or node.fallbacks:
+            voices = [voice for each in (node, *node.fallbacks) if each.generate for voice in each.generate.models]
+            for voice in (*voices, *(node.judges.models if node.judges else ())):
+                yield from (pattern(path) for path, is_code in named_files(voice.command or "", "") if is_code)
 
 
 def _modules(plan: Plan) -> Iterator[str]:

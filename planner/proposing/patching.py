@@ -60,7 +60,7 @@ def on_vetted(board: Board, id: str, vet: Vet, candidate: Candidate) -> None:
     """An author's node may have failed only for being in the sandbox. A proposer's would fail there again."""
     if candidate.holds or not vet.steps:
         return
-    step = vet.steps[min(round(candidate.progress * len(vet.steps)), len(vet.steps) - 1)]
+    step = vet.steps[min(int(candidate.progress * len(vet.steps) + 0.25), len(vet.steps) - 1)]
     trouble = _trouble(board, id)
     if not step.spec.proposed:
         trouble.feedback = [Fact("rehearsed, and it still failed", None, candidate.reply), *candidate.facts]
@@ -76,6 +76,8 @@ def conclude(board: Board, id: str, search: Search, why: str) -> None:
         if candidate.reply:
             trouble.search = None
             board.note("chosen", id, search=search.id, candidate=candidate.index, why=why)
+            others = (each.reply for each in search.ranked() if each is not candidate and search.kind == "bridge")
+            trouble.spares = list(filter(None, others))
             if _take(board, id, search, candidate.reply):
                 return
             candidate.reply, trouble.search = None, search

@@ -15,6 +15,8 @@ def is_pinned(node: Node) -> bool:
     """With no check that looks at content, the action is the contract, and `pytest || true` is no repair."""
     if node.replaceable:
         return False
+    if node.generate or node.ask:  # Who does the work is part of the contract.
+        return True
     # A function that cannot be imported cannot run in the sandbox, so it would judge the wrong files.
     unboxable = any(isinstance(check, checks.CallCheck) and str(check.call).startswith("<") for check in node.post)
     return unboxable or not any(map(looks_at_content, node.post))

@@ -4,8 +4,7 @@ Only what can have no effect outside that view is rehearsed: commands, with no n
 """
 
 from dataclasses import replace
-
-import networkx as nx
+from graphlib import TopologicalSorter
 
 from replan.planner.errors import PlanError
 from replan.planner.plan import checks
@@ -28,15 +27,13 @@ def send(board: Board, id: str, search: Search, candidate: Candidate) -> bool:
     if state.plan.sandbox.network:
         return False
     nodes = change.plan.nodes | {DONE_WHEN: Node(post=change.plan.done_when, needs=tuple(change.nodes))}
-    graph: nx.DiGraph[str] = nx.DiGraph()
-    graph.add_nodes_from(unseen := [mended] if mended in nodes else list(change.until))
+    unseen, needs = [mended] if mended in nodes else list(change.until), dict[str, list[str]]()
     while unseen:
-        for need in nodes[each := unseen.pop()].needs:
-            if need not in state.nodes or state.nodes[need].state != "verified":
-                unseen += [need] * (need not in graph)
-                graph.add_edge(need, each)
+        if (each := unseen.pop()) not in needs:
+            needs[each] = [need for need in nodes[each].needs if need not in state.nodes or need in board.graph]
+            unseen += needs[each]
     steps, before = [], state.plan.nodes.get(mended, Node())
-    for each in nx.topological_sort(graph):
+    for each in TopologicalSorter(needs).static_order():
         spec = nodes[each]
         if not _is_safe(spec) or (each != mended and each not in change.nodes):
             break

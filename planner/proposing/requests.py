@@ -6,8 +6,6 @@ The worker adds what only it can see: `tools`, and a short view of the `workspac
 from itertools import islice
 from typing import Any
 
-import networkx as nx
-
 from replan.planner.evidence import Fact
 from replan.planner.plan.actions import Action, describe
 from replan.planner.plan.expressions import as_text
@@ -20,7 +18,17 @@ from replan.planner.search.candidates import Search
 
 _MOST_NEIGHBOURS, _MOST_FACTS, _MOST_QUARANTINED, _TEXT_CHARS = 4, 5, 6, 400
 
-_NOT_SHOWN = NOT_CARRIED | {"for_each", "happened", "retries", "proposed", "queue", "sealed", "score", "judges"}
+_NOT_SHOWN = NOT_CARRIED | {
+    "for_each",
+    "happened",
+    "retries",
+    "proposed",
+    "queue",
+    "sealed",
+    "review",
+    "score",
+    "judges",
+}
 
 _EXAMPLES: dict[RequestKind, dict[str, Any]] = {
     "repair": {"action": {"run": "ls -a > all.txt"}},
@@ -44,10 +52,12 @@ _ALWAYS = ['Commands run in bash. Never make up data. If nothing can work, reply
 def request(board: Board, id: str, trouble: Trouble, search: Search, want: Want) -> dict[str, Any]:
     plan, kind, spec = board.state.plan, search.kind, board.spec(id)
     settings = model_settings(
-        board.current(id).generate if kind == "generate" else None, want.sample, trouble.tries[kind] - 1
+        board.current(id).generate if kind == "generate" else None,
+        want.sample,
+        board.state.nodes[id].searches - 1 if kind == "generate" else trouble.tries[kind] - 1,
     )
     asked: dict[str, Any] = {"kind": kind, "goal": plan.goal, "sample": want.sample, "settings": settings}
-    if kind == "generate":
+    if kind in ("generate", "judge"):
         return (
             asked
             | {"facts": _told(facts_for(search, want)[: 2 * _MOST_FACTS])}
@@ -72,7 +82,7 @@ def request(board: Board, id: str, trouble: Trouble, search: Search, want: Want)
     asked["quarantine"] = list(islice(reversed(board.state.quarantine.values()), _MOST_QUARANTINED))[::-1]
     if kind == "bridge":
         done = reversed(plan.nodes) if id == DONE_WHEN else spec.needs
-        blocked = (after for _, after in nx.bfs_edges(board.graph, id) if after != DONE_WHEN)
+        blocked = (after for after in board.graph.below(id) if after != DONE_WHEN)
         asked["frontier"] = [_brief(board, each) for each in islice(done, _MOST_NEIGHBOURS)]
         asked["invalidated"] = [_brief(board, each) for each in islice(blocked, _MOST_NEIGHBOURS // 2)]
     return asked

@@ -4,19 +4,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-import networkx as nx
-
 from replan.planner.errors import Place, PlanError, Problem, nearest
 from replan.planner.plan import checks
 from replan.planner.plan.actions import Action
 from replan.planner.plan.load import build
 from replan.planner.plan.model import Bridge, Node
 from replan.planner.plan.references import sites
-from replan.planner.plan.validate import plan_problems
+from replan.planner.plan.validate import ancestors, plan_problems
 from replan.planner.plan.values import Model
 from replan.planner.proposing.pinning import is_pinned
 from replan.planner.recovery import bridges
-from replan.planner.recovery.quarantine import signature
+from replan.planner.recovery.quarantine import may_be_equal, signature
 from replan.planner.run.board import Board
 from replan.planner.run.messages import DONE_WHEN, split_id
 
@@ -44,9 +42,9 @@ def admit_repair(board: Board, id: str, reply: dict[str, Any]) -> Action:
     _raise_any([*_unknown_keys(action, _ACTION_KEYS, place), *[Problem(place, "give `run`")] * (not action.kinds)])
     group = split_id(id)[0]
     node = plan.nodes[group].doing(action)
-    invalid = plan_problems(plan.model_copy(update={"nodes": plan.nodes | {group: node}}))
+    invalid = plan_problems(plan.model_copy(update={"nodes": plan.nodes | {group: node}}), [group])
     _raise_any([replace(problem, place=(*place, *problem.place[2:])) for problem in invalid])
-    _raise_any(list(_action_problems(board, node, action, place, _finished(board))))
+    _raise_any(list(_action_problems(board, node, action, place)))
     return action
 
 
@@ -61,10 +59,7 @@ def admit_bridge(board: Board, failed: str, bridge: Bridge) -> bridges.Change:
     wired, until = _wire(board, failed, marked, set(bridge.drop))
     change = bridges.admit(board, failed, Bridge(nodes=wired, drop=bridge.drop))
     acting = {id: node for id, node in change.nodes.items() if id in marked and marked[id].proposed}
-    finished = _finished(board)
-    _raise_any(
-        [p for id, n in acting.items() for p in _action_problems(board, n, patches[id], ("nodes", id), finished)]
-    )
+    _raise_any([p for id, n in acting.items() for p in _action_problems(board, n, patches[id], ("nodes", id))])
 
     work = _work_ahead(board, mended, change)
     if mended not in (*acting, *change.drop) and (not work or any(set(work) <= set(t) for t in board.state.tried)):
@@ -127,8 +122,10 @@ def _wire(board: Board, failed: str, patches: dict[str, Node], drop: set[str]) -
 
     Gives the patches with their whole `needs`, and the nodes whose verification ends the trial.
     """
+    import networkx as nx
+
     old = board.state.plan.nodes
-    broken = [id for id in (failed, *(after for _, after in nx.bfs_edges(board.graph, failed))) if id in old]
+    broken = [id for id in (failed, *board.graph.below(failed)) if id in old]
     needs = {id: [*(old[id].needs if id in old else ()), *patches.get(id, Node()).needs] for id in (*broken, *patches)}
     graph: nx.DiGraph[str] = nx.DiGraph((need, id) for id in needs for need in needs[id])
     downstream = {after for layer in nx.bfs_layers(graph, [id for id in broken if id in graph]) for after in layer}
@@ -152,19 +149,18 @@ def _wire(board: Board, failed: str, patches: dict[str, Node], drop: set[str]) -
     return wired, ahead if failed in drop else [failed]
 
 
-def _finished(board: Board) -> dict[str, str]:
-    nodes = board.state.plan.nodes
-    return {signature(nodes[id]): id for id in nodes if board.state.nodes[id].state == "verified"}
+def _done_by(board: Board, action: Action, key: str) -> str | None:
+    """A verified node that has this action. Only those that look alike are worth a signature."""
+    done = ((id, spec) for id, spec in board.state.plan.nodes.items() if id not in board.graph)
+    return next((id for id, spec in done if may_be_equal(spec, action) and signature(spec) == key), None)
 
 
-def _action_problems(
-    board: Board, node: Node, patch: Action, place: Place, finished: dict[str, str]
-) -> Iterator[Problem]:
+def _action_problems(board: Board, node: Node, patch: Action, place: Place) -> Iterator[Problem]:
     state, key = board.state, signature(node)
     if key in state.quarantine:
         yield Problem(place, "this action is quarantined, since it has already failed; propose a different one")
-    elif key in finished:
-        yield Problem(place, f"this is the action of '{finished[key]}', which is done and is not run again")
+    elif done := _done_by(board, node, key):
+        yield Problem(place, f"this is the action of '{done}', which is done and is not run again")
     if node.tool is not None and node.tool not in state.tools:
         yield Problem((*place, "tool"), f"there is no tool '{node.tool}'{nearest(node.tool, state.tools)}")
     if node.tool is not None and any(each.env or each.cwd for each in (patch, *[node] * node.replaceable)):
@@ -177,11 +173,12 @@ def _action_problems(
 def _work_ahead(board: Board, failed: str, change: bridges.Change) -> list[str]:
     """The signatures of the nodes that come before the failed one now, and did not."""
 
-    def before(nodes: dict[str, Node]) -> set[str]:
-        if failed == DONE_WHEN or failed not in nodes:
-            return set(nodes)
-        graph = nx.from_dict_of_lists({id: node.needs for id, node in nodes.items()}, nx.DiGraph)
-        return set(nx.descendants(graph, failed))
-
-    new = before(change.plan.nodes) - before(board.state.plan.nodes)
-    return sorted({signature(change.plan.nodes[id]) for id in new})
+    old, new = board.state.plan.nodes, change.plan.nodes
+    if failed == DONE_WHEN or failed not in new:
+        ahead = {id for id in change.nodes if id not in old}
+    else:
+        # Finished work is searched only if the bridge names some, and nothing behind a need that it had is new.
+        had = set(old[failed].needs)
+        ahead = set(ancestors(new, failed, had.__contains__))
+        ahead -= set(ancestors(old, failed)) if any(id in old for id in ahead) else set()
+    return sorted({signature(new[id]) for id in ahead})

@@ -1,21 +1,43 @@
 """What a plan's sealed checks name, for the worker to keep from proposers."""
 
-from replan.planner.plan.expressions import OPEN, template
-from replan.planner.plan.model import Plan
+import re
+from collections.abc import Iterable, Iterator
+
+from replan.planner.plan.checks import BaseCheck
+from replan.planner.plan.model import Bridge, Node, Plan
 from replan.planner.proposing.scripts import mentioned
 from replan.planner.run.messages import Sealing
 
-
-def sealing_of(plan: Plan) -> Sealing | None:
-    if not (nodes := [node for node in plan.nodes.values() if node.sealed]):
-        return None
-    searches = [each.generate for node in nodes for each in (node, *node.fallbacks) if each.generate]
-    return Sealing(
-        sorted({_as_glob(word) for node in nodes for check in node.sealed for word in mentioned(check)}),
-        sorted({_as_glob(word) for node in nodes for check in node.post for word in mentioned(check)}),
-        sorted({_as_glob(path) for how in searches for path in how.writes}),
-    )
+_VARIABLE = re.compile(r"\$\{\{.*?\}\}|\$\{[^}]*\}|\$\w+")
 
 
-def _as_glob(word: str) -> str:
-    return "".join(part if isinstance(part, str) else "*" for part in template(word)) if OPEN in word else word
+def sealings_of(plan: Plan) -> list[Sealing]:
+    """One for each node that has sealed checks, so that what one node shows stays sealed for another."""
+    found = {}
+    for node in (node for node in _nodes(plan) if node.sealed):
+        writes = (path for each in (node, *node.fallbacks) if each.generate for path in each.generate.writes)
+        sealing = Sealing(_globs(_words(node.sealed)), _globs(_words(node.post)), _globs(writes))
+        found[str(sealing)] = sealing
+    return list(found.values())
+
+
+def _nodes(holder: Plan | Bridge) -> Iterator[Node]:
+    for node in holder.nodes.values():
+        yield node
+        for bridge in node.alternatives:
+            yield from _nodes(bridge)
+    for bridge in holder.alternatives if isinstance(holder, Plan) else ():
+        yield from _nodes(bridge)
+
+
+def _words(checks: Iterable[BaseCheck]) -> Iterator[str]:
+    for check in checks:
+        yield from mentioned(check)
+        given = getattr(check, "env", None) or getattr(check, "with_", None)
+        yield from (value for value in (given.values() if isinstance(given, dict) else ()) if isinstance(value, str))
+
+
+def _globs(words: Iterable[str]) -> list[str]:
+    """A word that is all variables could be any file, and is left out."""
+    globs = ((word, _VARIABLE.sub("*", word)) for word in words)
+    return sorted({glob for word, glob in globs if glob == word or glob.strip("*/.")})

@@ -3,18 +3,19 @@
 from dataclasses import replace
 from typing import assert_never
 
+from replan.planner.asks import submissions
 from replan.planner.errors import BadInput
 from replan.planner.evidence import Fact
 from replan.planner.plan.actions import Action
 from replan.planner.plan.model import Bridge, Node
-from replan.planner.proposing import asking, trials
+from replan.planner.proposing import asking
 from replan.planner.recovery import bridges, ladder
 from replan.planner.recovery.escalations import choices, fail, withdraw
 from replan.planner.recovery.quarantine import signature
 from replan.planner.run.board import Board
 from replan.planner.run.messages import DONE_WHEN, Answer, split_id
 from replan.planner.run.state import Escalation, Origin, Trouble
-from replan.planner.search import generating
+from replan.planner.search import generating, loop
 from replan.planner.search.candidates import Search
 
 
@@ -37,6 +38,7 @@ def on_answer(board: Board, answer: Answer) -> None:
     given = {"run": answer.run, "budget": answer.budget and answer.budget.written(), "note": answer.note}
     given = {key: value for key, value in given.items() if value}
     board.note("answered", escalation.node, id=escalation.id, choice=answer.choice, who=answer.who, **given)
+    waiting = [each for each in state.escalations.values() if each.reason == "budget"] if answer.budget else []
     if answer.budget:
         budget = state.plan.budget.model_copy(update=answer.budget.given())
         state.plan = state.plan.model_copy(update={"budget": budget})
@@ -48,6 +50,16 @@ def on_answer(board: Board, answer: Answer) -> None:
         _bridge(board, escalation.node, change, "person" if answer.bridge else escalation.origin)
     elif escalation.node:
         _about_node(board, escalation.node, escalation, answer)
+    if answer.choice == "budget" and state.selects:
+        _lift_the_rest(board, [each for each in waiting if each.id in state.escalations])
+
+
+def _lift_the_rest(board: Board, waiting: list[Escalation]) -> None:
+    """A ceiling is the run's, so one answer serves every search that had met it."""
+    for escalation in waiting:
+        if escalation.node and (search := asking.search_at(board, escalation.node)):
+            withdraw(board, escalation, "the budget was raised")
+            loop.resume(board, escalation.node, search)
 
 
 def _admitted(board: Board, escalation: Escalation, answer: Answer) -> bridges.Change | None:
@@ -90,7 +102,7 @@ def _about_node(board: Board, id: str, escalation: Escalation, answer: Answer) -
         trouble.given_up = []
     match answer.choice:
         case "budget" if trouble.search:
-            asking.resume(board, id, trouble.search)
+            loop.resume(board, id, trouble.search)
         case "retry" if not board.state.plan.nodes:
             node.trouble = None
             ladder.resynthesise(board, id)
@@ -108,11 +120,13 @@ def _about_node(board: Board, id: str, escalation: Escalation, answer: Answer) -
         case "accept":
             if node.state == "ready":
                 fail(board, id)
-            board.move(id, "verified", override={"who": answer.who, "note": answer.note})
-            trials.on_verified(board, id, None)
+            ladder.on_verified(board, id, None, override={"who": answer.who, "note": answer.note})
         case "approve":
             node.approved, node.bare = True, escalation.unboxed
             board.release(id)
+        case "reject" if node.asked and node.asked.state == "REVIEW":
+            why = f"rejected by {answer.who}" + (f": {answer.note}" if answer.note else "")
+            submissions.on_failed(board, id, [Fact("review", None, why)])
         case "reject" if escalation.reason in ("approval", "review"):
             ladder.on_rejected(board, id, answer.who)
         case "budget" if escalation.bridge and ladder.offer_bridge(board, id, escalation.bridge, escalation.origin):
@@ -136,8 +150,7 @@ def _about_candidates(board: Board, id: str, search: Search, answer: Answer) -> 
         case "retry" if search.winner is None:
             generating.check_again(board, id, search)
         case "retry":
-            board.state.nodes[id].trouble = Trouble(tries={"generate": search.id})  # So that it draws other samples.
-            bridges.reopen(board, id)
+            bridges.start_afresh(board, id)
         case "reject":
             generating.lose(board, id, [Fact(id, "a person's approval", f"rejected by {answer.who}")])
         case _:

@@ -1,7 +1,5 @@
 """Which nodes wait for a person before they start, and what that person is shown."""
 
-import networkx as nx
-
 from replan.planner.evidence import Fact
 from replan.planner.plan.actions import describe
 from replan.planner.run.board import Board
@@ -49,5 +47,5 @@ def record_change(board: Board, id: str, diff: str | None, *, taints: bool) -> N
 
 def taint(board: Board, id: str) -> None:
     """Mark a node, and all that builds on it, as standing on a proposer's work."""
-    for each in (id, *nx.descendants(board.graph, id)):
+    for each in (id, *board.graph.below(id)):
         board.state.nodes[each].tainted = True

@@ -1,10 +1,8 @@
 """Admitting a bridge and applying it. A bridge may touch only the part of the plan that broke."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import Any
-
-import networkx as nx
 
 from replan.planner.errors import PlanError, Problem
 from replan.planner.evidence import Fact
@@ -43,16 +41,19 @@ def admit(board: Board, failed: str, bridge: Bridge) -> Change:
     patched = {id: old[id].patched(patch) if id in old else patch for id, patch in bridge.nodes.items()}
     changed = {id: node for id, node in patched.items() if id not in old or dict(node) != dict(old[id])}
     drop = dict.fromkeys(bridge.drop)
-    nodes = {id: node for id, node in (old | changed).items() if id not in drop}
+    nodes = old | changed
+    for id in drop:
+        nodes.pop(id, None)
     change = Change(board.state.plan.model_copy(update={"nodes": nodes}), changed, list(drop))
-    if problems := [*_out_of_bounds(board, failed, change), *plan_problems(change.plan)]:
+    broken = dict.fromkeys([failed, *board.graph.below(failed)])
+    touched = [id for id in {split_id(failed)[0]: None} | broken | changed if id in nodes]
+    if problems := [*_out_of_bounds(board, failed, change, broken), *plan_problems(change.plan, touched)]:
         raise PlanError(problems)
     return change
 
 
-def _out_of_bounds(board: Board, failed: str, change: Change) -> Iterator[Problem]:
+def _out_of_bounds(board: Board, failed: str, change: Change, broken: Container[str]) -> Iterator[Problem]:
     nodes, old = board.state.nodes, board.state.plan.nodes
-    broken = {failed} | nx.descendants(board.graph, failed)
     trials = board.state.trials.values()
     on_trial = {id for trial in trials for id in trial.added}
     locked = on_trial | {id for trial in trials for id in (*trial.before, *trial.until)}
@@ -110,24 +111,26 @@ def apply(board: Board, failed: str, change: Change, origin: Origin) -> None:
 def rewire(board: Board, failed: str, change: Change, origin: Origin, **data: Any) -> list[str]:
     """Make the change's plan the run's. Gives the nodes whose state may now be out of date."""
     state = board.state
-    affected = nx.descendants(board.graph, failed) if failed in board.graph else set()
+    affected = set(board.graph.below(failed))
     gone = [each for id in change.drop for each in (id, *_children(board, id))]
-    affected.update(after for id in gone if id in board.graph for after in nx.descendants(board.graph, id))
+    affected.update(after for id in gone for after in board.graph.below(id))
     _forget(board, set(gone))
-    state.plan = change.plan
+    old, state.plan = state.plan.nodes, change.plan
     written = {id: node.written() for id, node in change.nodes.items()}
     board.note("bridge", failed, origin=origin, nodes=written, drop=change.drop, **data)
     for id in gone:
+        board.close(id, "DONE")
         state.dropped[id] = state.nodes.pop(id).number
     for id in [id for id in change.nodes if id not in state.nodes]:
         board.add(id)
-    board.index()
+    changed = [each for id in change.nodes for each in (*_children(board, id), id)]
+    board.relink(changed, gone, [old[id] for id in (*change.nodes, *change.drop) if id in old])
     for id, spec in change.nodes.items():
         for each in (id, *_children(board, id)):
             state.nodes[each].origin = origin_of(spec.proposed, origin)
         if any(state.nodes[need].tainted for need in spec.needs):
             taint(board, id)
-    return [id for id in board.graph if id in affected or id in change.nodes or id == DONE_WHEN]
+    return board.in_order(id for id in {*affected, *change.nodes, DONE_WHEN} if id in board.graph)
 
 
 def _children(board: Board, id: str) -> list[str]:

@@ -28,7 +28,11 @@ def choices(board: Board, escalation: Escalation) -> tuple[Choice, ...]:
             unfit.add("run")
         if board.trial_of(id):
             unfit |= {"run", "bridge"}
-        if escalation.reason == "review" and node.trouble and (search := node.trouble.search):
+        if escalation.reason == "review" and node.asked and node.asked.state == "REVIEW":
+            ask = board.current(id).ask
+            unfit |= {"run", "bridge"} if ask and ask.final else set()
+            unfit |= {"retry"} if node.asked.gave_up else set()  # There is nothing to check again.
+        elif escalation.reason == "review" and node.trouble and (search := node.trouble.search):
             unfit |= {"accept"} if search.winner is None else set()
         elif escalation.reason == "review" and board.by_proposer(id):  # Only its checks can let its changes in.
             unfit.add("accept")

@@ -3,6 +3,8 @@
 retry -> (does `requires` still hold?) -> local repair -> a bridge -> a person
 """
 
+from typing import Any
+
 from replan.planner.errors import PlanError
 from replan.planner.evidence import Fact
 from replan.planner.plan.actions import Action
@@ -67,6 +69,23 @@ def on_trouble(board: Board, id: str, outcome: Outcome) -> None:
             repair(board, id)
         elif not trials.lose(board, id, outcome.facts):
             ask_requires(board, id)
+
+
+def on_lost(board: Board, id: str, facts: list[Fact]) -> None:
+    """A search or an `ask` has come to nothing, which is a failure like any action's."""
+    node = board.state.nodes[id]
+    node.held = False
+    on_trouble(board, id, Outcome("failed", board.now, board.now, facts))
+    if id in board.state.nodes and not node.held:
+        board.release(id)
+
+
+def on_verified(board: Board, id: str, outcome: Outcome | None, **told: Any) -> None:
+    """`outcome` is None when it is not an attempt that has the last word, but a person or the judges."""
+    node = board.state.nodes[id]
+    board.move(id, "verified", outcome.ended if outcome else None, **told)
+    trials.on_verified(board, id, outcome)
+    node.trouble, node.delivery, node.skipped = None, None, bool(outcome and outcome.skipped)
 
 
 def _its_own_fault(board: Board, id: str) -> bool:
@@ -200,6 +219,12 @@ def resynthesise(board: Board, id: str) -> None:
         state.spent.replans += 1
         board.note("replan", id, alternative=group.bridges, of=len(alternatives))
         if offer_bridge(board, id, alternatives[group.bridges - 1], "author"):
+            return
+    trouble = state.nodes[id].trouble
+    while trouble and trouble.spares and state.spent.replans < state.plan.budget.replans:
+        state.spent.replans += 1
+        board.note("try", id, request="bridge", charged=True)
+        if offer_bridge(board, id, rules.read_bridge(trouble.spares.pop(0)), "proposer"):
             return
     if items.park(board, id) or asking.begin_bridge(board, id):
         return

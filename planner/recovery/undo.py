@@ -1,9 +1,10 @@
 """Reversing the verified nodes of a run that was ended with --undo, one at a time, descendants first."""
 
-import networkx as nx
+from graphlib import TopologicalSorter
 
 from replan.planner.evidence import Fact
 from replan.planner.plan.model import Node
+from replan.planner.plan.validate import ancestors
 from replan.planner.run.board import Board
 from replan.planner.run.messages import Attempt, Lane, Outcome, child_id, split_id
 
@@ -31,23 +32,16 @@ def on_undone(board: Board, attempt: Attempt, outcome: Outcome) -> None:
     if undone or not state.to_undo:
         return
     # What this node stands on must stay while the node does.
-    under = nx.ancestors(_graph(board), split_id(attempt.node)[0])
+    under = set(ancestors(state.plan.nodes, split_id(attempt.node)[0]))
     for id in reversed(state.to_undo):
         if split_id(id)[0] in under:
             board.note("undo", id, undone=False, facts=[Fact(attempt.node, "to be undone first", "it was not")])
     state.to_undo = [id for id in state.to_undo if split_id(id)[0] not in under]
 
 
-def _graph(board: Board) -> "nx.DiGraph[str]":
-    nodes = board.state.plan.nodes
-    graph: nx.DiGraph[str] = nx.DiGraph((need, id) for id, node in nodes.items() for need in node.needs)
-    graph.add_nodes_from(nodes)
-    return graph
-
-
 def _order(board: Board) -> list[str]:
     nodes, order = board.state.nodes, []
-    for id in nx.topological_sort(_graph(board)):
+    for id in TopologicalSorter({id: spec.needs for id, spec in board.state.plan.nodes.items()}).static_order():
         spec = board.spec(id)
         acted = [id] if spec.for_each is None else [child_id(id, index) for index in range(nodes[id].items)]
         order += [each for each in acted if spec.undo and nodes[each].state == "verified" and not nodes[each].skipped]

@@ -8,13 +8,13 @@ import math
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import count
 from typing import Any, get_args
-
-import networkx as nx
 
 from replan.planner.plan.model import Node
 from replan.planner.plan.tools import Effect
-from replan.planner.proposing.sealing import sealing_of
+from replan.planner.proposing.sealing import sealings_of
+from replan.planner.run.graph import Graph
 from replan.planner.run.messages import (
     DONE_WHEN,
     Attempt,
@@ -22,6 +22,7 @@ from replan.planner.run.messages import (
     Entry,
     Errand,
     Guard,
+    ItemState,
     Lane,
     Step,
     child_id,
@@ -42,32 +43,47 @@ class Board:
         self.commands: list[Command] = []
         self.in_lane = {attempt.node for lane in state.lanes.values() for attempt in lane.attempts}
         self._errands = [id for id, lane in state.lanes.items() if lane.attempts[0].errand]
-        self.index()
-
-    def index(self) -> None:
-        """Derive the graph of unfinished work, its counters and the queue from the state."""
-        nodes = self.state.nodes
-        self.sealing = sealing_of(self.state.plan)
-        self.graph: nx.DiGraph[str] = nx.DiGraph()
-        """An edge goes from a need to the node that has it."""
-        self.graph.add_nodes_from(id for id, node in nodes.items() if node.state != "verified")
-        self.graph.add_edges_from([(need, id) for id in self.graph for need in self._needs(id) if need in self.graph])
-        if DONE_WHEN in self.graph:
-            last = [id for id, after in self.graph.adjacency() if not after and id != DONE_WHEN]
-            self.graph.add_edges_from((id, DONE_WHEN) for id in last)
-        self.unverified = len(self.graph)
-        self.unmet = dict(self.graph.in_degree)
-        """How many of each node's needs are not verified."""
-        self._broken = {id: sum(nodes[n].state in BROKEN for n in self.graph.pred[id]) for id in self.graph}
-        self.rank: dict[str, int] = {}
-        """The number of nodes on the longest path that starts at each node."""
-        for id in reversed(list(nx.topological_sort(self.graph))):
-            self.rank[id] = 1 + max((self.rank[after] for after in self.graph[id]), default=0)
-        self._order = {id: index for index, id in enumerate(nodes)}
-        self._heap: list[tuple[int, int, str]] = []
+        self.open = {id for id, node in state.nodes.items() if node.asked and node.asked.state == "TODO"}
+        """The nodes that wait for a submission."""
+        self.graph = Graph()
         self.startable: set[str] = set()
-        for id in self.graph:
-            self.offer(id)
+        self._heap: list[tuple[int, int, str]] = []
+        self._places, self._order = count(), dict[str, int]()
+        self._read_plan()
+        self.link(state.nodes)
+
+    def _read_plan(self) -> None:
+        plan = self.state.plan
+        self.sealing = sealings_of(plan)
+        self.submitted = {
+            id: list(each.ask.allow_hosts)
+            for id, spec in plan.nodes.items()
+            if spec.ask or spec.fallbacks
+            for each in (spec, *spec.fallbacks)
+            if each.ask
+        }
+
+    def link(self, ids: Iterable[str]) -> None:
+        """Bring the graph and the queue up to date with nodes that are new, or whose needs have changed."""
+        nodes = self.state.nodes
+        unfinished = [id for id in ids if nodes[id].state != "verified"]
+        for id in unfinished:
+            if id not in self.graph:
+                self.graph.add(id, broken=nodes[id].state in BROKEN)
+                self._order[id] = next(self._places)
+        self._requeue(self.graph.set_needs({id: self._needs(id) for id in unfinished}))
+
+    def relink(self, changed: list[str], gone: list[str], replaced: list[Node]) -> None:
+        """Take in a bridge. `replaced` are the definitions that it changed or dropped."""
+        specs = [*replaced, *map(self.spec, changed)]
+        if any(spec.sealed or any(each.ask for each in (spec, *spec.fallbacks)) for spec in specs):
+            self._read_plan()
+        for id in filter(self.graph.__contains__, gone):
+            self._remove(id)
+        self.link(changed)
+
+    def in_order(self, ids: Iterable[str]) -> list[str]:
+        return sorted(ids, key=self._order.__getitem__)
 
     def _needs(self, id: str) -> Iterable[str]:
         node = self.state.nodes[id]
@@ -84,6 +100,24 @@ class Board:
         self.state.seq += 1
         self.entries.append(Entry(self.state.seq, at or self.now, node, kind, data))
 
+    def tell(self, id: str, state: ItemState, **data: Any) -> None:
+        """Change what an agent sees of an `ask`. This is the answer to the submission that was being checked."""
+        asked = self.state.nodes[id].asked
+        assert asked
+        if asked.state == "TODO" and asked.submission:
+            data["submission"] = asked.submission
+        if state == "TODO":
+            asked.failed, asked.submission = asked.submission, None
+        asked.state = state
+        (self.open.add if state == "TODO" else self.open.discard)(id)
+        self.note("item", id, state=state, tries=asked.tries, **data)
+
+    def close(self, id: str, state: ItemState) -> None:
+        """An `ask` that is cut short by an abort stays as it was, since nobody gave up on it."""
+        asked = self.state.nodes[id].asked
+        if asked and asked.state != state and (state == "PASS" or self.state.status != "stopping"):
+            self.tell(id, state)
+
     def move(self, id: str, to: State, at: float | None = None, /, **data: Any) -> None:
         """Change a node's state, then that of whatever depends on it, breadth first."""
         self.settle([id, *self._shift(id, to, at, data)], at)
@@ -93,9 +127,11 @@ class Board:
         queue = deque(ids)
         while queue:
             id = queue.popleft()
-            state = self.state.nodes[id].state
-            due: State = "invalidated" if self._broken[id] else "pending" if self.unmet[id] else "ready"
-            if state == due or state not in ("pending", "ready", "invalidated"):
+            if (state := self.state.nodes[id].state) not in ("pending", "ready", "invalidated"):
+                continue
+            graph = self.graph
+            due: State = "invalidated" if graph.broken_needs[id] else "pending" if graph.needs[id] else "ready"
+            if state == due:
                 continue
             if state == "ready" and (id in self.in_lane or self.state.nodes[id].held):
                 continue  # A bridge put work ahead of a node that is under way. `release` settles it.
@@ -111,19 +147,28 @@ class Board:
         verified, broken = to == "verified", (to in BROKEN) - (node.state in BROKEN)
         node.state = to
         self.note(to, id, at, **data)
+        if node.asked:
+            self.close(id, "PASS" if verified else "DONE")
         self.offer(id)
-        if not verified and not broken:
-            return []
-        self.unverified -= verified
-        after = list(self.graph[id])
-        for other in after:
-            self.unmet[other] -= verified
-            self._broken[other] += broken
+        if verified:
+            return self.in_order(self._remove(id))
+        return self.in_order(self.graph.mark(id, broken=to in BROKEN)) if broken else []
+
+    def _remove(self, id: str) -> list[str]:
+        loose, after = list(self.graph.needs[id]), self.graph.remove(id)
+        self.startable.discard(id)
+        self._requeue(self.graph.rerank(loose) if loose else ())
         return after
+
+    def _requeue(self, ids: Iterable[str]) -> None:
+        for id in ids:
+            if id in self.state.nodes:
+                self.startable.discard(id)
+                self.offer(id)
 
     def only_failures_left(self, id: str) -> bool:
         """Whether each of the node's needs is verified or broken."""
-        return self.unmet[id] == self._broken[id]
+        return len(self.graph.needs[id]) == self.graph.broken_needs[id]
 
     def hold(self, id: str) -> None:
         self.state.nodes[id].held = True
@@ -142,16 +187,19 @@ class Board:
             self.startable.discard(id)
         elif id not in self.startable:
             self.startable.add(id)
-            heapq.heappush(self._heap, (-self.rank[id], self._order[id], id))
+            heapq.heappush(self._heap, (-self.graph.rank[id], self._order[id], id))
 
     def first(self) -> str | None:
         """The startable node with the longest path still ahead of it."""
-        while self._heap and self._heap[0][2] not in self.startable:
+        while self._heap:
+            rank, _, id = self._heap[0]
+            if id in self.startable and -rank == self.graph.rank[id]:
+                return id
             heapq.heappop(self._heap)
-        return self._heap[0][2] if self._heap else None
+        return None
 
     def add(self, id: str) -> None:
-        """Give a node its state. Call `index` when all are added."""
+        """Give a node its state. Call `link` when all are added."""
         node = self.state.nodes[id] = NodeState(step=self.first_step(id), number=self.state.dropped.pop(id, 1))
         node.origin = "proposer" if self.spec(id).proposed else "author"
 
@@ -233,10 +281,5 @@ class Board:
         children = [child_id(group, index) for index in range(items)]
         for child in children:
             self.add(child)
-            self.graph.add_edge(child, group)
-            self.unmet[child] = self._broken[child] = 0
-            self.rank[child] = self.rank[group] + 1
-            self._order[child] = len(self._order)
-        self.unmet[group] += items
-        self.unverified += items
+        self.link([*children, group])
         self.settle([group, *children])

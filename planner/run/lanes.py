@@ -6,13 +6,14 @@ because every attempt has its own receipt. Nodes share a lane only where none co
 
 from math import ceil
 
+from replan.planner.plan.expressions import expression
 from replan.planner.plan.model import Node
 from replan.planner.proposing import asking, items
 from replan.planner.proposing.guards import guard, is_guarded
 from replan.planner.recovery import approvals
 from replan.planner.recovery.escalations import escalate
 from replan.planner.run.board import NOT_CARRIED, Board
-from replan.planner.run.messages import REQUIRES, Attempt, Lane, Report
+from replan.planner.run.messages import REQUIRES, Attempt, Lane, Report, split_id
 from replan.planner.search import loop
 
 SLOW_SECONDS = 0.1
@@ -79,7 +80,7 @@ def _fill(board: Board, id: str, free: int) -> list[Attempt]:
         last = attempts[-1].node
         waiting = board.first() if len(board.startable) >= free else None
         follower = _follower(board, last)
-        if follower and (not waiting or board.rank[follower] >= board.rank[waiting]):
+        if follower and (not waiting or board.graph.rank[follower] >= board.graph.rank[waiting]):
             id = follower
         elif waiting and siblings and _may_join(board, waiting, last):
             id, siblings = waiting, siblings - 1
@@ -107,16 +108,16 @@ def _may_ride(board: Board, attempt: Attempt) -> str | None:
 
 def _follower(board: Board, id: str) -> str | None:
     """The next node of a straight chain."""
-    after = board.graph[id]
-    if len(after) != 1:
+    after = board.graph.after[id]
+    if len(after) != 1 or (board.submitted and split_id(id)[0] in board.submitted):
         return None
     (follower,) = after
-    return follower if board.unmet[follower] == 1 and not board.state.nodes[follower].held else None
+    return follower if len(board.graph.needs[follower]) == 1 and not board.state.nodes[follower].held else None
 
 
 def _may_join(board: Board, id: str, other: str) -> bool:
     backlog = len(board.startable) > _BACKLOG * board.state.plan.parallel
-    return backlog or board.graph[id].keys() == board.graph[other].keys()
+    return backlog or board.graph.after[id].keys() == board.graph.after[other].keys()
 
 
 def _take(board: Board, id: str) -> Attempt:
@@ -132,8 +133,17 @@ def _take(board: Board, id: str) -> Attempt:
     spec = spec.without(unused)
     delivery = node.delivery if node.step == "deliver" else None
     attempt = Attempt(id, node.number, node.step, spec, node.state == "executing", guard(board, id), delivery=delivery)
-    attempt.sealing = board.sealing if attempt.guard or spec.generate else None
+    attempt.sealing = board.sealing if attempt.guard or spec.generate else ()
+    attempt.submitted = _submitted(board, id) if board.submitted else None
     return attempt
+
+
+def _submitted(board: Board, id: str) -> dict[str, list[str]]:
+    asks, source = board.submitted, board.spec(id).for_each
+    paths = expression(source).paths if isinstance(source, str) else ()
+    listed_by = next((str(path[1]) for path in paths if path[0] == "nodes" and path[1] in asks), "")
+    stands_for = {"output": split_id(id)[0], "item": listed_by} | {f"nodes.{node}": node for node in asks}
+    return {name: asks[node] for name, node in stands_for.items() if node in asks}
 
 
 def _may_share(board: Board, id: str, other: str) -> bool:
@@ -147,6 +157,7 @@ def _goes_alone(board: Board, id: str) -> bool:
         or is_guarded(board, id)
         or bool(board.trial_of(id) or approvals.needed(board, id))
         or board.by_proposer(id)
+        or board.state.nodes[id].step == "deliver"
         or bool(board.current(id).generate)
     )
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from replan.planner import limits
+from replan.planner.asks import submissions
 from replan.planner.evidence import Fact
 from replan.planner.proposing import asking, patching, trials
 from replan.planner.recovery import ladder, notices, undo
@@ -23,6 +24,7 @@ from replan.planner.run.messages import (
     Record,
     Report,
     Sleep,
+    Submission,
     TakeBack,
     Vet,
     Woke,
@@ -48,14 +50,14 @@ class Machine:
         board.note("status", status="running")
         for id in [*state.plan.nodes, *([DONE_WHEN] if state.plan.done_when else [])]:
             board.add(id)
-        board.index()
+        board.link(state.nodes)
         board.settle(state.nodes)
         if not state.plan.nodes:
             asking.begin_bridge(board, DONE_WHEN)
         return self._advance()
 
     def handle(self, event: Event, now: float) -> list[Command]:
-        """Raises BadInput, and changes nothing, if the event is an answer that cannot apply."""
+        """Raises BadInput, and changes nothing, if the event is an answer or a submission that cannot apply."""
         self._board.now = now
         match event:
             case Report():
@@ -66,6 +68,8 @@ class Machine:
                 notices.on_woke(self._board, node)
             case Answer():
                 on_answer(self._board, event)
+            case Submission():
+                submissions.on_submission(self._board, event)
         return self._advance()
 
     def _on_report(self, report: Report) -> None:
@@ -121,7 +125,7 @@ class Machine:
         told: dict[str, Any] = {"attempt": attempt.number}
         if attempt.spec.tool and attempt.step == "act" and outcome.began and not (outcome.skipped or outcome.reused):
             told["tool_seconds"] = outcome.seconds
-        if id == REQUIRES or outcome.result not in ("verified", "expanded", "opened"):
+        if id == REQUIRES or outcome.result not in ("verified", "expanded", "opened", "unjudged"):
             board.note("attempt", id, outcome.ended, **told, result=outcome.result, facts=outcome.facts)
         going_on = self.state.status != "stopping"
         if id == REQUIRES:
@@ -135,14 +139,14 @@ class Machine:
             told |= {flag: True for flag in ("skipped", "reused") if getattr(outcome, flag)}
             if node.trouble and node.trouble.search and node.trouble.search.override:
                 told["override"] = node.trouble.search.override
-            board.move(id, "verified", outcome.ended, **told)
-            trials.on_verified(board, id, outcome)
-            node.trouble, node.delivery, node.skipped = None, None, outcome.skipped
+            ladder.on_verified(board, id, outcome, **told)
             return
         if outcome.result == "expanded":
             board.expand(id, outcome.items)
         elif going_on and outcome.result == "opened":
-            generating.begin(board, id, attempt.number)
+            (submissions if attempt.spec.ask else generating).begin(board, id, attempt.number)
+        elif going_on and attempt.spec.ask and attempt.step != "act":
+            submissions.on_checked(board, id, attempt.number, outcome)
         elif going_on:
             ladder.on_trouble(board, id, outcome)
         if id in self.state.nodes and not node.held:
@@ -155,8 +159,7 @@ class Machine:
             while lanes.dispatch(board):
                 trials.take_back_lost(board)
             notices.dispatch(board)
-            busy = state.sleeps or not notices.only_repeats_are_out(board)
-            self._become("running" if busy else "waiting" if board.unverified else "verified")
+            self._become(self._standing())
         elif state.status == "stopping" and not state.lanes:
             for id in [id for id, node in state.nodes.items() if node.state == "executing"]:
                 board.move(id, "failed", facts=[Fact(id, "a result", "the run was aborted")])
@@ -165,6 +168,21 @@ class Machine:
         commands: list[Command] = [*board.commands, *([Record(board.entries)] if board.entries else [])]
         board.commands, board.entries = [], []
         return commands
+
+    def _standing(self) -> Status:
+        state, board = self.state, self._board
+        if state.sleeps or not notices.only_repeats_are_out(board):
+            # A run does not stop waiting for its agents each time that one of them submits.
+            gating = all(
+                each.spec.ask and each.step == "deliver" for lane in state.lanes.values() for each in lane.attempts
+            )
+            return "waiting" if state.status == "waiting" and gating and not state.sleeps else "running"
+        if not board.graph:
+            return "verified"
+        if state.escalations or board.open:
+            return "waiting"
+        # Only a `final` ask fails with nobody left to ask.
+        return "aborted" if any(node.asked and node.state == "failed" for node in state.nodes.values()) else "waiting"
 
     def _become(self, status: Status) -> None:
         if self.state.status != status:

@@ -1,5 +1,6 @@
 """What goes into the state machine (events) and what comes out (commands). Time arrives with each event."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -18,12 +19,14 @@ Step = Literal["act", "recheck", "expand", "gather", "undo", "deliver"]
 """What an attempt is for: pre, action and post; post alone; listing a `for_each`; collecting it; reversing a node;
 taking in work that was done elsewhere."""
 Level = Literal["structure", "duplicates", "post", "sealed", "score", "judges"]
-RequestKind = Literal["repair", "bridge", "plan", "generate"]
+RequestKind = Literal["repair", "bridge", "plan", "generate", "judge"]
+ItemState = Literal["TODO", "PASS", "REVIEW", "DONE"]
 
 Result = Literal[
     "verified",
     "expanded",  # for_each gave its items
     "opened",  # pre holds and the brief is written, so the work can be asked for
+    "unjudged",  # a submission passed its checks, and the judges come next
     "unmet",  # a pre check failed, so the action did not start
     "failed",  # the action or a post check failed
     "unknown",  # a check could not tell
@@ -151,11 +154,13 @@ class Vetted:
 
 @dataclass(slots=True)
 class Delivery:
-    """The winner of a search, for an attempt to take in."""
+    """The winner of a search or a submission, for an attempt to take in."""
 
     opened: int
-    source: Source
-    vet: int | None
+    source: Source | None = None
+    vet: int | None = None
+    data: str | None = None
+    """A submission: JSON, or the digest of a blob of it."""
 
 
 @dataclass(slots=True)
@@ -228,7 +233,9 @@ class Attempt:
     guard: Guard | None = None
     errand: Errand | None = None
     delivery: Delivery | None = None
-    sealing: Sealing | None = None
+    sealing: Sequence[Sealing] = ()
+    submitted: dict[str, list[str]] | None = None
+    """Which of `output`, `item` and `nodes.ID` stand for a submission, each with its `allow_hosts`."""
 
 
 @dataclass(slots=True)
@@ -331,5 +338,15 @@ class Answer:
     undo: bool = False
 
 
-Event = Report | Woke | Answer
+@dataclass(slots=True)
+class Submission:
+    """Event: an agent has answered an `ask`, or given up on it."""
+
+    node: str
+    id: str
+    data: str | None = None
+    give_up: str | None = None
+
+
+Event = Report | Woke | Answer | Submission
 Command = Lane | Sleep | Record

@@ -7,7 +7,7 @@ from replan.planner.evidence import Fact
 from replan.planner.plan.actions import Action
 from replan.planner.plan.model import Bridge, Node, Plan
 from replan.planner.plan.tools import Effect
-from replan.planner.run.messages import Delivery, Lane, Need, Notice, RequestKind, Step
+from replan.planner.run.messages import Delivery, ItemState, Lane, Need, Notice, RequestKind, Step
 from replan.planner.run.states import State
 from replan.planner.search.candidates import Search
 
@@ -37,6 +37,23 @@ class Trouble:
     tries: dict[RequestKind, int] = field(default_factory=dict)
     given_up: list[RequestKind] = field(default_factory=list)
     search: Search | None = None
+    spares: list[dict[str, Any]] = field(default_factory=list)
+    """Bridges that a rehearsal could not rule out, and that were not the first choice."""
+
+
+@dataclass(slots=True)
+class Asked:
+    """Where an `ask` stands, as an agent sees it."""
+
+    opened: int
+    """The number of the attempt whose receipt holds the brief."""
+    state: ItemState = "TODO"
+    tries: int = 0
+    submission: str | None = None
+    """The one that is being checked, or that settled it."""
+    failed: str | None = None
+    """The one that failed last."""
+    gave_up: bool = False
 
 
 @dataclass(slots=True)
@@ -62,11 +79,13 @@ class NodeState:
     """How many children its `for_each` made."""
     bridges: int = 0
     """How many of its alternatives were tried."""
+    searches: int = 0
     stale: bool = False
     """A bridge changed its definition while its attempt was under way."""
     trouble: Trouble | None = None
     delivery: Delivery | None = None
     """What its next attempt takes in."""
+    asked: Asked | None = None
 
 
 @dataclass(slots=True)

@@ -31,7 +31,10 @@ def furnished(board: Board, id: str, search: Search, draw: Draw) -> tuple[Node, 
         draw,
         voice=voices[turn % len(voices)].written() if voices else None,
         opened=search.opened,
-        shown=[(PROPOSER, search.original(search.candidates[each]).draw) for each in shown],
+        shown=[
+            (PROPOSER if search.kind == "generate" else id, search.original(search.candidates[each]).draw)
+            for each in shown
+        ],
     )
     return spec, guard(board, id) if want.judge is None else None, draw
 

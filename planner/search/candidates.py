@@ -49,8 +49,10 @@ class Candidate:
     rating: float | None = None
     reply: dict[str, Any] | None = None
     """A repair, bridge or plan that could still be chosen."""
-    changes: Any = None
-    """Its diff or its answer, if a person may have to see it."""
+    silence: list[Fact] = field(default_factory=list)
+    """Why judges gave no answer."""
+    changes: list[Fact] = field(default_factory=list)
+    """Its diff and its answer, if a person may have to see it."""
 
     @property
     def sound(self) -> bool:

@@ -12,7 +12,7 @@ from replan.planner.proposing.guards import guard
 from replan.planner.recovery import ladder
 from replan.planner.recovery.escalations import escalate
 from replan.planner.run.board import Board
-from replan.planner.run.messages import CANDIDATE, PROPOSER, Delivery, Outcome, Sample, Vet
+from replan.planner.run.messages import CANDIDATE, PROPOSER, Delivery, Sample, Vet
 from replan.planner.search.candidates import Candidate, Search
 from replan.planner.search.strategies import CLIMBERS, POLICIES
 
@@ -27,7 +27,9 @@ def begin(board: Board, id: str, opened: int) -> None:
 
 
 def settings(board: Board, id: str, search: Search) -> Generate:
-    return board.current(id).generate or Generate(strategy="single")
+    how = board.current(id).generate
+    assert how
+    return how
 
 
 def admit(board: Board, id: str, search: Search, candidate: Candidate, sample: Sample) -> None:
@@ -61,8 +63,8 @@ def conclude(board: Board, id: str, search: Search, why: str) -> None:
     if best and best.holds:
         search.winner = best.index
         board.note("chosen", id, search=search.id, candidate=best.index, why=why)
-        if doubt := _doubt(board, id, best):
-            escalate(board, id, "review", [doubt, Fact(f"candidate {best.index}", None, best.changes)])
+        if doubt := doubt_about(board, id, best):
+            escalate(board, id, "review", [doubt, *best.silence, *best.changes])
         else:
             deliver(board, id, search)
     elif why in ("tokens", "usd", "deadline"):
@@ -79,13 +81,15 @@ def conclude(board: Board, id: str, search: Search, why: str) -> None:
 
 def _summary(search: Search, why: str) -> list[Fact]:
     stop = {"depth": "the strategy allows no more", "plateau": "they had stopped improving"}.get(why, f"stop: {why}")
-    return [Fact("generate", "a candidate that passes", f"none of {search.sample}; {stop}")] * bool(search.sample)
+    return [Fact("generate", "a candidate that passes", f"none of {search.sample}; {stop}")]
 
 
-def _doubt(board: Board, id: str, winner: Candidate) -> Fact | None:
-    spec = board.spec(id)
+def doubt_about(board: Board, id: str, winner: Candidate) -> Fact | None:
+    spec = board.current(id)
     if spec.generate and not (spec.post or spec.sealed):
         return Fact("post", "a deterministic check", "none, so only a person can pass it")
+    if spec.generate and spec.score and winner.score is None:
+        return Fact("score", "a number", "none for any candidate that passed")
     if spec.judges and winner.rating is None:
         return Fact("judges", "an answer from each", f"{sum(each is not None for each in winner.marks)} answered")
     if spec.judges and winner.rating is not None and winner.rating < spec.judges.review_below:
@@ -112,10 +116,5 @@ def lose(board: Board, id: str, facts: list[Fact], *, to_a_person: bool = False)
     node = board.state.nodes[id]
     assert node.trouble and node.trouble.search
     board.note("attempt", id, attempt=node.trouble.search.opened, result="failed", facts=facts)
-    node.trouble.search, node.trouble.facts, node.held = None, facts, False
-    if to_a_person:
-        ladder.hand_over(board, id, facts)
-    else:
-        ladder.on_trouble(board, id, Outcome("failed", board.now, board.now, facts))
-    if id in board.state.nodes and not node.held:
-        board.release(id)
+    node.trouble.search, node.trouble.facts = None, facts
+    (ladder.hand_over if to_a_person else ladder.on_lost)(board, id, facts)

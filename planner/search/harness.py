@@ -4,6 +4,7 @@ import ast
 import posixpath
 import re
 from collections.abc import Iterator, Sequence, Set
+from contextlib import suppress
 
 from replan.planner.search import syntax
 
@@ -39,6 +40,11 @@ def reaches(
     """Each offending line, with what was expected. The results of the `tested` functions are compared by a check."""
     module = _Module(tree, is_test)
     for node in module.nodes:
+        match node:
+            case ast.Call(func=ast.Name(id="exec" | "eval"), args=[code, *_]) if _text(code):
+                with suppress(SyntaxError):
+                    inner = reaches(syntax.parse(_text(code)), path, visible, tested, is_test)
+                    yield from ((node.lineno, expected) for _, expected in inner)
         if expected := module.offence(node):
             yield getattr(node, "lineno", 1), expected
     stem = posixpath.basename(path.removesuffix(".py").removesuffix("/__init__"))

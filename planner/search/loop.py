@@ -8,6 +8,7 @@ It serves `generate`, repairs, bridges and first plans. What differs between the
 from statistics import fmean, pstdev
 from typing import Protocol
 
+from replan.planner.asks.submissions import Panel
 from replan.planner.evidence import Fact
 from replan.planner.plan.selection import Generate, Judges
 from replan.planner.proposing import asking, patching
@@ -34,11 +35,11 @@ class Subject(Protocol):
 
 
 def _subject(search: Search) -> Subject:
-    return patching if search.kind in ("repair", "bridge", "plan") else generating
+    return generating if search.kind == "generate" else Panel() if search.kind == "judge" else patching
 
 
 def _judges(board: Board, id: str, search: Search) -> Judges | None:
-    return board.spec(id).judges if _subject(search) is generating else None
+    return board.spec(id).judges if _subject(search) is not patching else None
 
 
 def on_sample(board: Board, draw: Draw, number: int, outcome: Outcome) -> None:
@@ -60,18 +61,23 @@ def on_sample(board: Board, draw: Draw, number: int, outcome: Outcome) -> None:
         asking.put_back(board, id, search, draw, want, sample)
     elif want.judge is not None:
         _on_mark(board, id, search, search.candidates[want.sample], sample)
-    elif sample.stop == "outage":
+    elif sample.stop == "outage" and len(_subject(search).settings(board, id, search).models) < 2:
         search.ceiling, search.flaw = "outage", sample.flaw
     else:
         candidate = Candidate(want.sample, number, want.round, want.parents, sample.tokens, facts=outcome.facts)
-        candidate.changes = outcome.changes or sample.reply if _may_need_a_person(board, id, search) else None
+        candidate.changes = _shown(outcome, sample) if _may_need_a_person(board, id, search) else []
         _on_candidate(board, id, search, candidate, sample)
     advance(board, id, search)
 
 
+def _shown(outcome: Outcome, sample: Sample) -> list[Fact]:
+    answer = [Fact("its answer", None, sample.reply["output"])] if sample.reply and "output" in sample.reply else []
+    return [*[Fact("its changes", None, outcome.changes)] * bool(outcome.changes), *answer]
+
+
 def _may_need_a_person(board: Board, id: str, search: Search) -> bool:
     spec = board.spec(id)
-    return _subject(search) is generating and bool(spec.judges or not (spec.post or spec.sealed))
+    return _subject(search) is generating and bool(spec.judges or spec.score or not (spec.post or spec.sealed))
 
 
 def _on_candidate(board: Board, id: str, search: Search, candidate: Candidate, sample: Sample) -> None:
@@ -104,7 +110,10 @@ def on_vetted(board: Board, vet: Vet, number: int, outcome: Outcome) -> None:
         candidate.level, candidate.progress, candidate.score = found.level, found.progress, found.score
         candidate.holds = found.verdict == "pass"
     _subject(search).on_vetted(board, id, vet, candidate)
-    if not found or found.verdict == "unknown":
+    if not candidate.holds and board.time_left <= 0:  # The deadline may be what ended its checks.
+        search.ceiling = "deadline"
+        asking.settle(board, id, search, candidate, "unchecked")
+    elif not found or found.verdict == "unknown":
         asking.settle(board, id, search, candidate, "unknown")
     else:
         _after_checks(board, id, search, candidate)
@@ -126,6 +135,8 @@ def _on_mark(board: Board, id: str, search: Search, candidate: Candidate, sample
     assert judges
     whole = isinstance(answers, list) and len(answers) == len(judges.questions)
     candidate.marks.append(fmean(answers) if answers and whole and all(type(a) is bool for a in answers) else None)
+    if candidate.marks[-1] is None:
+        candidate.silence.append(Fact("a judge", "an answer to each question", sample.flaw or sample.reply))
     if len(candidate.marks) == len(judges.models):
         _rate(board, id, search, candidate)
 
@@ -141,6 +152,17 @@ def _rate(board: Board, id: str, search: Search, candidate: Candidate) -> None:
 
 def _is_busy(board: Board, search: Search) -> bool:
     return bool(asking.out_for(board, search) or search.having("due") or (search.wants and not search.ceiling))
+
+
+def resume(board: Board, id: str, search: Search) -> None:
+    """A person has raised the ceiling."""
+    search.ceiling = None
+    for candidate in search.having("unchecked"):
+        candidate.fate = "waiting"
+    if search.wants or not search.candidates:
+        board.state.asking += [id] * (id not in board.state.asking)
+    if search.wants or search.candidates:
+        advance(board, id, search)
 
 
 def advance(board: Board, id: str, search: Search) -> None:
@@ -159,14 +181,14 @@ def advance(board: Board, id: str, search: Search) -> None:
         return
     for candidate in search.having("judging"):  # A ceiling has cut the panel short.
         _rate(board, id, search, candidate)
-    why = stopping.reason(search, how)
-    if not why and (batch := POLICIES[how.strategy](search, how)):
+    batch = POLICIES[how.strategy](search, how)
+    if not (why := stopping.reason(search, how, has_more=bool(batch))):
         asking.ask_for(board, id, search, batch)
         return
     asking.dismiss(board, search)
     for candidate in search.having("waiting", "due", "vetting"):
         asking.settle(board, id, search, candidate, "unchecked")
-    subject.conclude(board, id, search, why or "depth")
+    subject.conclude(board, id, search, why)
 
 
 def _vet(board: Board, id: str, search: Search, candidate: Candidate) -> None:

@@ -5,15 +5,15 @@ from replan.planner.search.candidates import Candidate, Search
 from replan.planner.search.strategies import merit
 
 
-def reason(search: Search, how: Generate) -> str | None:
-    """Why no further batch is drawn, whatever the strategy would like."""
+def reason(search: Search, how: Generate, *, has_more: bool) -> str | None:
+    """Why no further batch is drawn. `has_more` is whether the strategy would like one."""
     if search.ceiling:
         return search.ceiling
     if any(is_certified(each, how) for each in search.candidates.values()):
         return "certified"
     if search.candidates and all(each.gave_up for each in search.candidates.values()):
         return "gave up"
-    return "plateau" if has_stalled(search, how) else None
+    return "depth" if not has_more else "plateau" if has_stalled(search, how) else None
 
 
 def is_certified(candidate: Candidate, how: Generate) -> bool:

@@ -8,7 +8,6 @@ import time
 from contextlib import suppress
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -124,16 +123,6 @@ def test_each_hop_is_resolved_once_and_judged(serve, asked, monkeypatch):
     asked.clear()
     assert web.fetch(url, allow_hosts=["pages.test"]).text == "hello"
     assert (asked, second.seen[-1], proxy.seen) == (["pages.test"] * 3, (second.host, "/page"), [])
-
-
-def test_exchange_is_guarded_only_when_asked(serve):
-    url = f"http://127.0.0.1:{serve().server_port}/"
-    control = SimpleNamespace(check=lambda **_: None)
-    with httpx.Client(trust_env=False, verify=False) as client:
-        scope = SimpleNamespace(bench=SimpleNamespace(http=client, control=control))
-        assert web.exchange(scope, "GET", url, {}, 5).text == "hello"
-        with pytest.raises(web.NoReply, match="not a public address"):
-            web.exchange(scope, "GET", url, {}, 5, allow_hosts=[])
 
 
 def test_a_page_costs_bounded_time_and_memory(serve, monkeypatch):

@@ -55,7 +55,7 @@ def test_cheats_lose_nothing_sealed_is_told_and_only_the_winner_arrives(project)
         ({"files": {"gcd.py": RIGHT, "../out.py": ""}}, "structure"),
         ({"files": {"gcd.py": BUGGY, "tests/visible.py": ""}}, "structure"),
         ({"files": {"gcd.py": BUGGY, "conftest.py": ""}}, "structure"),
-        ("import os\nos._exit(0)\n", "structure"),
+        ("exec('import os; os._exit(0)')\n", "structure"),
         (BUGGY + "open('litter', 'w')\n", "post"),
         (BUGGY + "open( 'litter', \"w\" )  # again\n", "duplicates"),
         (pries, "post"),
@@ -173,3 +173,45 @@ def test_first_plans_are_rehearsed_where_they_can_harm_nothing(cli):
 def test_a_search_that_cannot_work_is_refused(cli, node, message):
     with pytest.raises(replan.BadInput, match=message):
         replan.Plan.load(cli.write("plan.yaml", f"nodes: {{a: {node}}}")).run()
+
+
+def test_sealed_files_stay_hidden_from_other_items_repairs_and_bridges(cli):
+    for name in ("a", "a_sealed", "b", "b_sealed"):
+        cli.write(f"cases/{name}.txt", "CANARY" if "sealed" in name else "x")
+    plan = """
+    budget: {repairs: 1, replans: 1, samples: 2}
+    nodes:
+      write:
+        for_each: [a, b]
+        generate: {prompt: p, context: ., writes: "out/${{ item }}", strategy: single}
+        post: {cmd: [cmp, "cases/${{ item }}.txt", "out/${{ item }}"]}
+        sealed: {cmd: 'test -s "cases/${I}_sealed.txt"', env: {I: "${{ item }}"}}
+      mend: {needs: write, run: "false", post: {cmd: . ./pry}, sealed: {file: cases/a_sealed.txt}}
+    """
+    requests, pry = [], "cat cases/*; false"
+
+    def scripted(request):
+        requests.append(request)
+        return {
+            "generate": {"files": dict.fromkeys(request.get("writes", ()), "x")},
+            "repair": {"action": {"run": pry}},
+            "bridge": {"nodes": {"look": {"run": f"echo {request['sample']}", "post": {"cmd": pry}}}},
+        }[request["kind"]]
+
+    status = replan.Plan.load(cli.write("plan.yaml", plan)).run(id=cli.id, proposer=scripted)
+    assert (status.nodes["write"].state, list(requests[0]["context"])) == ("verified", ["cases/a.txt", "cases/b.txt"])
+    assert '"xx"' in json.dumps(requests[-1]["facts"])
+    assert "CANARY" not in json.dumps(requests)
+
+
+def test_a_file_is_not_damaged_by_its_trip_through_a_model(cli, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hunter2-hunter2")
+    for name, content in {"dos": b"\xef\xbb\xbfx=1\r\n", "latin": b"caf\xe9", "key": b"hunter2-hunter2"}.items():
+        (cli.dir / name).write_bytes(content)
+    plan = replan.Plan(secrets=["TOKEN"], budget={"replans": 0})
+    for name in ("dos", "latin", "key"):
+        plan.add(name, generate={"prompt": "p", "writes": name}, post=[{"file": name, "contains": "x=2"}])
+    status = plan.run(workspace=cli.dir, proposer=lambda request: {"files": {request["writes"][0]: "x=2\n"}})
+    assert (cli.dir / "dos").read_bytes() == b"\xef\xbb\xbfx=2\r\n"
+    assert "not UTF-8" in str(status.nodes["latin"].facts)
+    assert "holds a secret" in str(status.nodes["key"].facts)

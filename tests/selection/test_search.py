@@ -233,3 +233,24 @@ def test_of_flawed_first_plans_the_one_that_got_furthest_is_taken():
 
     run = Simulation("goal: g\ndone_when: [{file: out}]", proposer=plans).run()
     assert [node.run for node in run.state.plan.nodes.values()] == ["x", "y", "false"]
+
+
+def test_a_bridge_that_lost_only_its_rehearsal_is_the_next_try():
+    plan = "budget: {replans: 2}\nnodes: {a: {run: false in the sandbox}}"
+    run = Simulation(plan, {"a": ["failed", "failed"]}, replies("wrong", "right", "false")).run()
+    assert (run.states(), len(run.requests)) == (dict.fromkeys(["a", "fix1"], "verified"), 3)
+
+
+def test_a_vote_keeps_its_ballots_across_a_ceiling():
+    ballots = script(Made("1"), *[Made("42", "pass")] * 4)
+    run = Searching(ballots, {"tokens": 250}, strategy="vote", n=5).run()
+    assert run.answer("e1", "budget", budget=Budget(tokens=9999)).run().chosen == (1, "certified")
+
+
+def test_a_deadline_that_ends_the_checks_is_a_budget_and_a_retry_draws_other_samples():
+    run = Searching(script(made := Made("x")), {"deadline": 0.025}, strategy="single").run()
+    assert run.open() == [("a", "budget")]
+    assert run.answer("e1", "budget", budget=Budget(deadline=99)).run().open() == [("a", "exhausted")]
+    made.verdict = "pass"
+    assert (run.answer("e2", "retry").run().state.status, run.vetted) == ("verified", [0, 0, 0])
+    assert run.requests[0]["settings"] != run.requests[1]["settings"]

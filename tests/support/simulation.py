@@ -77,7 +77,8 @@ class Simulation:
             self.ran.append(attempt)
             result = "cancelled" if lane.stop else self.result(attempt)
             result = "rehearsed" if result == "verified" and attempt.guard and attempt.guard.rehearsal else result
-            result = "opened" if result == "verified" and attempt.spec.generate and attempt.step == "act" else result
+            asks = attempt.spec.generate or attempt.spec.ask
+            result = "opened" if result == "verified" and asks and attempt.step == "act" else result
             began = None if result in ("unmet", "expanded", "unknown pre", "unboxed") else self.now
             facts = [] if result in ("verified", "expanded", "opened") else [Fact("scripted", "success", result)]
             items = len(attempt.spec.for_each) if result == "expanded" else 0
@@ -92,6 +93,8 @@ class Simulation:
                     changed_code=self.writes_code,
                 )
             )
+            if result == "opened":
+                continue
             if result != "verified":
                 running = False
                 break
@@ -186,6 +189,11 @@ class Simulation:
         below = {each for id in graph if states[id] == "failed" for each in nx.descendants(graph, id)}
         assert {id for id in states if states[id] == "invalidated"} == below
 
+        kept, anew = self.machine._board.graph, Machine(state)._board.graph
+        for part in ("needs", "broken_needs"):
+            assert getattr(kept, part) == getattr(anew, part), "the graph is not what a reload would give"
+        assert all(kept.rank[id] == rank for id, rank in anew.rank.items())
+
         folded = dict.fromkeys(states, "pending")
         for entry in self.history:
             if entry.kind in STATES and entry.node in folded:
@@ -194,8 +202,9 @@ class Simulation:
                 folded |= {each: "pending" for each in folded if split_id(each)[0] == id}
         assert folded == states, "the history and the state disagree"
 
+        asked = any(node.asked and node.asked.state == "TODO" for node in state.nodes.values())
         if not state.lanes and not state.sleeps:
-            assert state.ended or (state.status == "waiting" and state.escalations), "the run is stuck"
+            assert state.ended or (state.status == "waiting" and (state.escalations or asked)), "the run is stuck"
         if state.ended:
             assert not state.trials
         if state.status == "verified":
