@@ -10,7 +10,7 @@ import os
 import time
 import uuid
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from replan.activities.ledger.context import Context
@@ -39,6 +39,7 @@ _VERDICTS: dict[str, Any] = {"PASS": "PASS", "REVIEW": "REVIEW", "TODO": "FAIL",
 _KINDS: dict[type, str] = {dict: "an object", list: "a list"}
 _WATCH_SECONDS = 0.5
 _MOST_WAKES = 5
+_SEND_SECONDS = (10, 20, 40, 160)
 _WHY_CHARS = 2000
 
 
@@ -106,11 +107,20 @@ class Desk:
 
         async with self._engine_kept_up():
             try:
-                await (await self._connected()).submit(submission)
+                await self._send(submission)
             except (BadInput, WorkflowGone) as refusal:
                 # The reply to an earlier sending may have been lost. If not, wait until there is something to tell.
                 return await self._verdict(item, submission.id, refusal)
             return await self._verdict(item, submission.id, None)
+
+    async def _send(self, submission: Submission) -> None:
+        """To send it twice is harmless. A server that was started again may be at another port."""
+        for seconds in _SEND_SECONDS:
+            connection = await self._connected()
+            with suppress(TimeoutError):
+                return await asyncio.wait_for(connection.submit(submission), seconds)
+            self._connection = None
+        raise EngineError(f"the engine of {self.run.id} does not answer")
 
     async def _verdict(self, item: Item, id: str, refusal: Exception | None) -> Judged:
         began = time.monotonic()

@@ -39,7 +39,8 @@ def engines(cli):
 
 
 @pytest.fixture(autouse=True)
-def _no_engine_is_left(cli):
+def _no_engine_is_left(request):
+    cli = request.getfixturevalue("fresh" if "fresh" in request.fixturenames else "cli")
     yield
     for engine in engines(cli):
         engine.terminate()

@@ -97,7 +97,7 @@ class EmbeddedServer:
         if not (folder / "version").exists():  # A first start was cut short, before any run could begin.
             for file in folder.glob("temporal.db*"):
                 file.unlink()
-        port = _free_port(self._port)
+        port = _free_port(_port_in(folder / "port") or 0)  # The same again, for the clients that it had.
         (folder / "port").write_text(str(port))
         command = [str(binary), "server", "start-dev", "--ip", "127.0.0.1", "--port", str(port), *self._ui_options()]
         command += ["--db-filename", "temporal.db", "--sqlite-pragma", "journal_mode=wal"]
@@ -116,7 +116,7 @@ class EmbeddedServer:
         if os.environ.get("REPLAN_TEMPORAL_UI") != "1":
             recorded.unlink(missing_ok=True)
             return ["--headless"]
-        port = _free_port(_ui_port(self._folder) or 0)  # The same again, so that an open tab still works.
+        port = _free_port(_port_in(recorded) or 0)  # The same again, so that an open tab still works.
         recorded.write_text(str(port))
         return ["--ui-ip", "127.0.0.1", "--ui-port", str(port)]
 
@@ -175,13 +175,13 @@ def ui_url(home: Home) -> str | None:
     if named := os.environ.get("REPLAN_TEMPORAL_UI_URL"):
         return named.rstrip("/")
     folder = home.path / "temporal"
-    port = _ui_port(folder)
+    port = _port_in(folder / "ui-port")
     return f"http://127.0.0.1:{port}" if port and is_held(folder / "server.lock") else None
 
 
-def _ui_port(folder: Path) -> int | None:
+def _port_in(file: Path) -> int | None:
     with suppress(OSError, ValueError):
-        return int((folder / "ui-port").read_text())
+        return int(file.read_text())
     return None
 
 
