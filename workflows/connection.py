@@ -9,7 +9,8 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.enums.v1 import EventType, WorkflowTaskFailedCause
+from temporalio.api.enums.v1 import EventType, PendingActivityState, WorkflowTaskFailedCause
+from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.api.workflowservice.v1 import ResetStickyTaskQueueRequest
 from temporalio.client import (
     Client,
@@ -18,7 +19,7 @@ from temporalio.client import (
     WorkflowUpdateRPCTimeoutOrCancelledError,
 )
 from temporalio.common import TypedSearchAttributes, WorkflowIDReusePolicy
-from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from replan.activities.home import Home
@@ -95,6 +96,18 @@ class Connection:
         )
         with suppress(RPCError):
             await self.client.workflow_service.reset_sticky_task_queue(request)
+            pending = (await self._handle.describe()).raw_description.pending_activities
+            started = (each for each in pending if each.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED)
+            await asyncio.gather(*(self._give_back(each) for each in started))
+
+    async def _give_back(self, activity: PendingActivityInfo) -> None:
+        """Failing it has it sent again at once. If this worker has it already, a second copy does no harm."""
+        if activity.activity_type.name != "land" and activity.last_worker_identity != self.client.identity:
+            handle = self.client.get_async_activity_handle(
+                workflow_id=self.queue, run_id=None, activity_id=activity.activity_id
+            )
+            with suppress(RPCError):
+                await handle.fail(ApplicationError("its worker is gone", category=ApplicationErrorCategory.BENIGN))
 
     async def answer(self, answer: Answer) -> int:
         return await self._update("answer", answer)

@@ -6,6 +6,7 @@ someone who can only reach its port cannot make a worker run a command or answer
 
 import asyncio
 import hmac
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -13,7 +14,13 @@ from typing import Self
 
 from temporalio.api.common.v1 import Payload
 from temporalio.contrib.pydantic import PydanticPayloadConverter, ToJsonOptions
-from temporalio.converter import DataConverter, PayloadCodec, SerializationContext, WithSerializationContext
+from temporalio.converter import (
+    CompositePayloadConverter,
+    DataConverter,
+    PayloadCodec,
+    SerializationContext,
+    WithSerializationContext,
+)
 
 from replan.activities.ledger import signing, tables
 from replan.activities.ledger.context import Context
@@ -25,9 +32,13 @@ _INLINE_BYTES = 2048
 _SIGNATURE, _BLOB = "replan-signature", "replan-blob"
 
 
-class _Converter(PydanticPayloadConverter):
+class _Converter(CompositePayloadConverter):
+    """The SDK makes one for each workflow. These share their validators, which take longer to build than a step."""
+
+    _SHARED = PydanticPayloadConverter(ToJsonOptions(exclude_unset=True))
+
     def __init__(self) -> None:
-        super().__init__(ToJsonOptions(exclude_unset=True))
+        super().__init__(*self._SHARED.converters.values())
 
 
 class _Codec(PayloadCodec):
@@ -40,11 +51,19 @@ class _Codec(PayloadCodec):
         signed = (b"blob " if _BLOB in payload.metadata else b"data ") + payload.data
         return hmac.digest(self._key, signed, "sha256").hex().encode()
 
+    def _store(self, data: bytes) -> str:
+        return self._ledger.put(self._run, zlib.compress(data, 1))
+
+    def _fetch(self, digest: str) -> bytes:
+        """No JSON starts as zlib's stream does."""
+        stored = self._ledger.get(self._run, digest)
+        return zlib.decompress(stored) if stored.startswith(b"x") else stored
+
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
         encoded = [Payload(metadata=payload.metadata, data=payload.data) for payload in payloads]
         for payload in encoded:
             if len(payload.data) > _INLINE_BYTES:
-                payload.data = f'"{await asyncio.to_thread(self._ledger.put, self._run, payload.data)}"'.encode()
+                payload.data = f'"{await asyncio.to_thread(self._store, payload.data)}"'.encode()
                 payload.metadata[_BLOB] = b"1"
             payload.metadata[_SIGNATURE] = self._signature(payload)
         return encoded
@@ -57,7 +76,7 @@ class _Codec(PayloadCodec):
             return Payload(metadata={"encoding": b"json/plain"}, data=b"null")
         data = payload.data
         if _BLOB in payload.metadata:
-            data = await asyncio.to_thread(self._ledger.get, self._run, data.decode().strip('"'))
+            data = await asyncio.to_thread(self._fetch, data.decode().strip('"'))
         return Payload(metadata={"encoding": b"json/plain"}, data=data or b"null")
 
 

@@ -18,6 +18,7 @@ from replan.activities.attempts.bench import NO_OUTPUT, Bench
 from replan.activities.attempts.checks import evaluate
 from replan.activities.attempts.record import EVIDENCE, OUTCOME, Record
 from replan.activities.attempts.scope import Scope
+from replan.activities.ledger.journal import Journal
 from replan.activities.processes.control import Cancelled
 from replan.activities.selection.sealing import evaluate_sealed
 from replan.planner import limits
@@ -28,14 +29,18 @@ from replan.planner.plan.expressions import ExpressionError, expression
 from replan.planner.run.messages import Attempt, Outcome, Result, child_id
 
 
-def carry_out(bench: Bench, attempt: Attempt, on_begin: Callable[[float], None]) -> Outcome | None:
-    """The attempt's outcome. None if the run was aborted before it started."""
-    receipt = bench.ledger.receipt(bench.run, attempt.node, attempt.number)
+def carry_out(
+    bench: Bench, attempt: Attempt, on_begin: Callable[[float], None], journal: Journal | None, then: Attempt | None
+) -> Outcome | None:
+    """The attempt's outcome. None if the run was aborted before it started. `then` comes next in its lane."""
+    key = attempt.node, attempt.number
+    receipt = journal.read(*key) if journal else bench.ledger.receipt(bench.run, *key)
     if receipt and receipt.outcome:
         return OUTCOME.validate_json(receipt.outcome)
     if not receipt and bench.control.cancelled:
         return None
     record = Record(Scope(bench, attempt), receipt, on_begin)
+    record.journal, record.is_followed = journal, bool(then and _begins_with_a_commit(then))
     try:
         return errands.run(attempt.errand, record) if attempt.errand else _Work(record).go()
     except Cancelled:
@@ -44,6 +49,12 @@ def carry_out(bench: Bench, attempt: Attempt, on_begin: Callable[[float], None])
         if not bench.control.cancelled:  # Whatever is wrong with an attempt, its run can still be cancelled.
             raise
         return record.finish("cancelled")
+
+
+def _begins_with_a_commit(attempt: Attempt) -> bool:
+    spec = attempt.spec
+    acts = spec.run or spec.call or spec.http or spec.tool
+    return bool(acts) and attempt.step == "act" and not (spec.when or spec.pre or attempt.guard)
 
 
 class _Work:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from replan.activities.ledger import signing, tables
 from replan.activities.ledger.context import Context
+from replan.activities.ledger.journal import Journal
 from replan.activities.ledger.store import Ledger, is_digest
 from replan.activities.processes import keeper
 from replan.activities.processes.calls import HOST, Calls, Functions
@@ -65,6 +66,7 @@ class Bench:
         self.context = Context.of(run)
         self.worker = shared.worker if shared else None
         """None in a command that drives its own run."""
+        self.journal = None if shared else Journal(ledger, run.id)
         self.workspace = Path(self.context.workspace)
         self.folder = ledger.home.run(run.key)
         self.environment = {name: value for name, value in os.environ.items() if name != signing.SETTING}
@@ -134,6 +136,7 @@ class Bench:
     def close(self) -> None:
         self.tools.close()
         self.calls.close()
+        self.commands.close()
         if "http" in vars(self):
             self.http.close()
         if not self.worker:

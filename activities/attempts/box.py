@@ -124,15 +124,20 @@ class Box:
         *,
         outlives: bool = False,
         most: int = limits.OUTPUT_BYTES,
+        masked: bool = True,
     ) -> Exit | None:
-        return self._bench.commands.run(folder, argv, Path("/"), env, deadline, outlives=outlives, most_output=most)
+        return self._bench.commands.run(
+            folder, argv, Path("/"), env, deadline, outlives=outlives, most_output=most, masked=masked
+        )
 
     def copy_of(self, name: str, folder: Path, *, hides: bool) -> Path:
         """A path outside that stands for one inside. It is read from inside, so no link can lead out."""
         argv = self._views[hides].wrap(
             ["bash", "-c", _COPY, name], self._bench.workspace, self.environment, scratch=True
         )
-        ended = self._run(folder, argv, self.environment, time.time() + self.guard.seconds, most=Policy().file_bytes)
+        ended = self._run(
+            folder, argv, self.environment, time.time() + self.guard.seconds, most=Policy().file_bytes, masked=False
+        )
         if not ended or ended.code not in (0, _MISSING, _NOT_A_FILE):
             raise OSError(f"cannot read {name} in the sandbox: {tail(folder / 'stderr')}")
         if ended.code:

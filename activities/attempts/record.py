@@ -12,6 +12,7 @@ from pydantic_core import to_json
 
 from replan.activities.attempts.bench import NO_OUTPUT
 from replan.activities.attempts.scope import Scope
+from replan.activities.ledger.journal import Journal
 from replan.activities.ledger.store import Receipt
 from replan.activities.processes.control import Fenced
 from replan.activities.processes.invoke import too_large
@@ -40,6 +41,10 @@ class Record:
         self.receipt = receipt or Receipt(self.bench.run, scope.attempt.node, scope.attempt.number, "started")
         self.receipt.stage = self.receipt.stage if self.resumed else "started"
         self.on_begin = on_begin
+        self.journal: Journal | None = None
+        """What to write through, if this process has the attempt to itself."""
+        self.is_followed = False
+        """The next attempt's first step is to commit its own receipt, which can take this one along."""
 
     def earlier(self) -> Receipt | None:
         """The receipt of the node's attempt before this one."""
@@ -74,15 +79,19 @@ class Record:
         self.receipt.stage, self.receipt.outcome = "finished", to_json(outcome).decode()
         if self.bench.worker:
             self.bench.ledger.keep_logs(self.receipt, _log_ends(self.scope.folder, self.bench.worker))
-        self.save()
+        self.save(wait=not (result == "opened" or (result == "verified" and self.is_followed)))
         return outcome
 
-    def save(self) -> None:
+    def save(self, *, wait: bool = True) -> None:
         """Raises Fenced if the attempt is no longer this thread's."""
         evidence, mask = self.scope.evidence, self.bench.secrets.mask
-        checks = [CheckRecord(c.stage, c.check, c.verdict, self._storable(c.facts)) for c in evidence.checks]
-        stored = replace(evidence, checks=checks, digests=mask(evidence.digests))
-        self.receipt.evidence = EVIDENCE.dump_json(stored, exclude_defaults=True).decode()
+        if evidence.checks or evidence.digests:
+            checks = [CheckRecord(c.stage, c.check, c.verdict, self._storable(c.facts)) for c in evidence.checks]
+            evidence = replace(evidence, checks=checks, digests=mask(evidence.digests))
+        self.receipt.evidence = EVIDENCE.dump_json(evidence, exclude_defaults=True).decode()
+        if self.journal:
+            self.journal.write(self.receipt, wait=wait)
+            return
         began = time.time()
         self.bench.ledger.save(self.receipt)
         # After a stall in that write, the attempt may have been taken over. What comes next has an effect.

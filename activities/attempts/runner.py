@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 from replan.activities.attempts.attempt import carry_out
 from replan.activities.attempts.bench import Bench
@@ -30,7 +31,7 @@ class _Progress:
     """How far a lane's thread has come."""
 
     lane: Lane
-    gate: Gate
+    gate: Gate | None
     outcomes: list[Outcome] = field(default_factory=list)
     since: float | None = None
     """When it took up the attempt that it is on. None between attempts."""
@@ -50,7 +51,8 @@ class Runner:
         self._cleaning = False
         self._under_way: dict[tuple[str, int], Attempt] = {}
 
-    async def run(self, lane: Lane, gate: Gate = lambda _: nullcontext()) -> Report:
+    async def run(self, lane: Lane, gate: Gate | None = None) -> Report:
+        """A lane has a `gate` if other workers could have it too."""
         if lane.cleanup:
             self._cleaning = True
             self.bench.control.resume()
@@ -86,6 +88,8 @@ class Runner:
                 report = Report(lane.id, list(progress.outcomes), running, progress.began if running else None)
         if progress.error:
             raise progress.error
+        if (journal := self.bench.journal) and journal.is_behind and not finished.is_set():
+            await asyncio.to_thread(journal.flush)
         return report
 
     def _has_news(self, progress: _Progress, seconds: float) -> bool:
@@ -103,21 +107,24 @@ class Runner:
         def on_begin(at: float) -> None:
             progress.began = at
 
+        gate, attempts = progress.gate, progress.lane.attempts
+        journal = None if gate else self.bench.journal
         try:
-            for attempt in progress.lane.attempts:
-                with self._turn:
-                    if self.bench.control.leaving:
-                        raise Detached
-                    if progress.closed and progress.outcomes:
+            with self._flushing():
+                for attempt, then in zip_longest(attempts, attempts[1:]):
+                    with self._turn:
+                        if self.bench.control.leaving:
+                            raise Detached
+                        if progress.closed and progress.outcomes:
+                            break
+                        progress.since, progress.began = time.monotonic(), None
+                    with self._alone(attempt, progress), gate(attempt) if gate else nullcontext() as settled:
+                        outcome = settled or carry_out(self.bench, attempt, on_begin, journal, then)
+                    with self._turn:
+                        progress.since = None
+                        progress.outcomes += [outcome] if outcome else []
+                    if not outcome or outcome.result not in ("verified", "opened"):
                         break
-                    progress.since, progress.began = time.monotonic(), None
-                with self._alone(attempt, progress), progress.gate(attempt) as settled:
-                    outcome = settled or carry_out(self.bench, attempt, on_begin)
-                with self._turn:
-                    progress.since = None
-                    progress.outcomes += [outcome] if outcome else []
-                if not outcome or outcome.result not in ("verified", "opened"):
-                    break
         except Detached:
             progress.error = None if progress.outcomes and progress.since is None else WorkerLeft()
         except BaseException as error:
@@ -126,6 +133,15 @@ class Runner:
             with self._turn:
                 self._lanes.discard(progress)
                 self._turn.notify_all()
+
+    @contextmanager
+    def _flushing(self) -> Iterator[None]:
+        """No outcome is reported before its receipt is on disk."""
+        try:
+            yield
+        finally:
+            if self.bench.journal:
+                self.bench.journal.flush()
 
     @contextmanager
     def _alone(self, attempt: Attempt, progress: _Progress) -> Iterator[None]:

@@ -13,7 +13,7 @@ from importlib import import_module
 from typing import Any, Literal, Self, TypeVar
 
 from pydantic_core import to_json
-from sqlalchemy import Connection, CursorResult, Executable, bindparam, delete, select, update
+from sqlalchemy import Connection, CursorResult, Executable, bindparam, delete, func, select, update
 from sqlalchemy.exc import DBAPIError, OperationalError
 
 from replan.activities.home import Home, RunFolder
@@ -296,6 +296,11 @@ class Ledger:
     def save_all(self, receipts: Sequence[Receipt]) -> None:
         if receipts:
             self.execute(self._save_receipt, [_row(receipt) for receipt in receipts])
+
+    def highest_numbers(self, run: str) -> dict[str, int]:
+        column = _RECEIPTS.c
+        query = select(column.node, func.max(column.number)).where(column.run == run).group_by(column.node)
+        return dict(map(tuple, self.execute(query)))
 
     def receipt(self, run: str, node: str, number: int) -> Receipt | None:
         rows = self.execute(_NUMBERED, {"run": run, "node": node, "number": number})

@@ -17,6 +17,8 @@ from replan.activities.processes.control import POLL_SECONDS, Cancelled, Control
 from replan.activities.processes.forks import Forks
 from replan.activities.processes.logs import pump
 
+_IDLE_KEEPERS = 16
+
 
 @dataclass(frozen=True)
 class Exit:
@@ -84,6 +86,7 @@ class Commands:
     def __init__(self, control: Control, markers: Mapping[str, str], forks: Forks | None = None) -> None:
         self._control = control
         self._markers = markers
+        self._idle: list[socket.socket] = []
         self.forks = forks or Forks(keeper.__name__)
 
     def run(
@@ -96,6 +99,7 @@ class Commands:
         *,
         outlives: bool,
         most_output: int | None = None,
+        masked: bool = True,
     ) -> Exit | None:
         """None if it died with no result. Unless it `outlives` this worker, it ends when the worker does."""
         folder.mkdir(parents=True, exist_ok=True)
@@ -106,16 +110,36 @@ class Commands:
             "env": env,
             "deadline": deadline,
         }
-        job |= {"markers": self._markers, "outlives": outlives, "most_output": most_output}
-        ours, theirs = socket.socketpair()
-        with ours:
-            with theirs, lock(folder / "pid") as held:
-                self.forks.fork([theirs.fileno(), held.fileno()])
+        job |= {"markers": self._markers if masked else {}, "outlives": outlives, "most_output": most_output}
+        ours, is_free = self._keeper(), False
+        try:
             with suppress(ConnectionError):
+                with lock(folder / "pid") as held:
+                    socket.send_fds(ours, [b"."], [held.fileno()])
                 ours.sendall(json.dumps(job).encode() + b"\n")
-            while pump({}, [ours.fileno()], POLL_SECONDS) is None:
-                self._obey(folder, would_be_lost=not outlives)
+                while pump({}, [ours.fileno()], POLL_SECONDS) is None:
+                    self._obey(folder, would_be_lost=not outlives)
+                is_free = bool(ours.recv(1))
+        finally:
+            if is_free and len(self._idle) < _IDLE_KEEPERS:
+                self._idle.append(ours)
+            else:
+                ours.close()
         return self.collect(folder, deadline)
+
+    def _keeper(self) -> socket.socket:
+        with suppress(IndexError):
+            while pump({}, [(idle := self._idle.pop()).fileno()], 0) is not None:
+                idle.close()  # It died while it was idle.
+            return idle
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self.forks.fork([theirs.fileno()])
+        return ours
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
 
     def collect(self, folder: Path, deadline: float | None) -> Exit | None:
         """Wait for the command in this folder, whoever started it. None if it died with no result."""

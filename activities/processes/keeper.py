@@ -7,6 +7,7 @@ command both hold the lock on `pid`. So a free lock with no result means that bo
 import json
 import os
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -27,9 +28,21 @@ def signal_group(pid: int, number: int) -> None:
 
 
 def serve(fds: list[int]) -> None:
-    worker, lock = fds
-    with open(worker, "rb", closefd=False) as channel:
-        job = json.loads(channel.readline())
+    """A keeper that has nothing left of one command takes the next, which saves a fork."""
+    worker = socket.socket(fileno=fds[0])
+    while locks := socket.recv_fds(worker, 1, 1)[1]:
+        os.set_inheritable(locks[0], False)
+        with worker.makefile("rb") as channel:
+            job = json.loads(channel.readline())
+        if pipes := _keep(job, worker.fileno(), locks[0]):
+            worker.close()
+            pump(pipes, (), None, job["most_output"])  # A server that the command left behind may go on logging.
+            return
+        worker.sendall(b".")
+
+
+def _keep(job: dict[str, Any], worker: int, lock: int) -> dict[int, Log]:
+    """Gives the pipes that are still open."""
     logs = [Log(os.path.join(job["folder"], name), job["markers"]) for name in ("stdout", "stderr")]
     pipes: dict[int, Log] = {}
     result: dict[str, Any]
@@ -51,15 +64,19 @@ def serve(fds: list[int]) -> None:
         assert process.stdout and process.stderr
         pipes = {process.stdout.fileno(): logs[0], process.stderr.fileno(): logs[1]}
         result = _watch(process, pipes, job, worker)
+        pipes = {os.dup(fd): log for fd, log in pipes.items()}
+        process.stdout.close()
+        process.stderr.close()
     for log in logs:
         log.flush()
     unfinished = os.path.join(job["folder"], "result.part")
     with open(unfinished, "w") as file:
         json.dump(result | {"stdout": logs[0].size}, file)
     os.rename(unfinished, os.path.join(job["folder"], "result"))
-    os.close(worker)
     os.close(lock)
-    pump(pipes, (), None, job["most_output"])  # A server that the command left in the background may go on logging.
+    for log in () if pipes else logs:
+        log.close()
+    return pipes
 
 
 def _watch(process: subprocess.Popen[bytes], pipes: dict[int, Log], job: dict[str, Any], worker: int) -> dict[str, Any]:
@@ -84,6 +101,8 @@ def _watch(process: subprocess.Popen[bytes], pipes: dict[int, Log], job: dict[st
     except OSError:  # The log cannot be written. Leave no result, and nothing running.
         signal_group(process.pid, signal.SIGKILL)
         raise
+    finally:
+        os.close(exited)
     if most and sum(log.size for log in logs) > most:
         signal_group(process.pid, signal.SIGKILL)
         return {"overflowed": True}

@@ -9,20 +9,31 @@ from replan.activities.ledger.store import Ledger
 from replan.planner.run.messages import DONE_WHEN, REQUIRES, Entry, child_id
 from replan.planner.run.state import origin_of
 from replan.planner.run.states import State
+from replan.views import snapshots
 from replan.views.model import NodeStatus, RunStatus, Spent, facts_of
+from replan.views.snapshots import Snapshot
 from replan.views.summary import Outline
 
 STATES: tuple[State, ...] = get_args(State)
 
 
 class RunView(Outline):
+    takes_snapshots = True
+    """False for a view that keeps more of the history than a snapshot has."""
+
     def __init__(self, ledger: Ledger, run: tables.Run) -> None:
         super().__init__(ledger, run)
+        self._folder = ledger.home.run(run.key).path
+        snapshot = snapshots.load(self._folder) if self.takes_snapshots else None
+        self._remembered = snapshot.seq if snapshot else 0
+        if snapshot:
+            vars(self).update(vars(snapshot))
+            return
         plan = json.loads(ledger.get(run.id, run.plan))
         self.nodes: dict[str, NodeStatus] = {}
         self.spent = Spent()
         self.quarantine: list[dict[str, Any]] = []
-        self._first_size, self._touched = len(plan.get("nodes", {})), 0
+        self.first_size, self.touched = len(plan.get("nodes", {})), 0
         self._define(plan.get("nodes", {}), "author")
         if plan.get("done_when"):
             self.nodes[DONE_WHEN] = NodeStatus("The plan's finish line")
@@ -74,9 +85,9 @@ class RunView(Outline):
                     for index in range(self.nodes.pop(dropped).items or 0):
                         del self.nodes[child_id(dropped, index)]
                 size = len(data["nodes"]) + len(data["drop"])
-                self._touched += size if self._first_size and not data.get("taken_back") else 0
-                self._first_size = self._first_size or size
-                self.spent.churn = round(self._touched / self._first_size, 3)
+                self.touched += size if self.first_size and not data.get("taken_back") else 0
+                self.first_size = self.first_size or size
+                self.spent.churn = round(self.touched / self.first_size, 3)
 
     def _define(self, written: dict[str, Any], origin: Any) -> None:
         for id, spec in written.items():
@@ -100,9 +111,12 @@ class RunView(Outline):
     def full(self, *, outputs: bool = True) -> RunStatus:
         """The run as it stands. Outputs and evidence come from each node's last receipt."""
         self.catch_up()
+        if self.takes_snapshots and self.seq - self._remembered > snapshots.ENTRIES:
+            self._remembered, kept = self.seq, {each.name: getattr(self, each.name) for each in fields(Snapshot)}
+            snapshots.store(self._folder, Snapshot(**kept))
         for receipt in self.ledger.last_receipts(self.run.id) if outputs else ():
             if (node := self.nodes.get(receipt.node)) and receipt.stage == "finished":
-                node.evidence = json.loads(receipt.evidence)
+                node.evidence = json.loads(receipt.evidence) if receipt.evidence != "{}" else {}
                 node.evidence.pop("brief", None)
                 is_item_list = node.items is not None and node.state != "verified"
                 node.output = (

@@ -53,6 +53,8 @@ def is_routine(entry: Entry) -> bool:
 
 
 class WatchedRun(RunView):
+    takes_snapshots = False
+
     def __init__(self, ledger: Ledger, run: tables.Run) -> None:
         super().__init__(ledger, run)
         plan = json.loads(ledger.get(run.id, run.plan))

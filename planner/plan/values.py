@@ -34,7 +34,8 @@ class Model(BaseModel):
         names = self.model_fields_set & names
         if not names:
             return self
-        copy = self.model_copy(update={name: type(self).model_fields[name].default for name in names})
+        fields = type(self).__pydantic_fields__
+        copy = self.model_copy(update={name: fields[name].default for name in names})
         copy.model_fields_set.difference_update(names)
         return copy
 

@@ -37,7 +37,7 @@ def around(commit, matches):
     return wrapped
 
 
-Ledger.save = around(Ledger.save, lambda receipt: (receipt.node, receipt.stage) == ("pay", what))
+Ledger.save_all = around(Ledger.save_all, lambda batch: any((r.node, r.stage) == ("pay", what) for r in batch))
 Ledger.append = around(
     Ledger.append, lambda _, entries: what == "events" and any((e.node, e.kind) == ("pay", "verified") for e in entries)
 )
