@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from replan.cli import console, doctor, driving, keeping, operating, planning, quests, reading, selecting
+from replan.cli import console, doctor, driving, keeping, mcp, operating, planning, quests, reading, selecting
 from replan.planner.errors import BadInput, EngineError
 
 BAD_INPUT, ENGINE_FAILED = 2, 70
@@ -28,6 +28,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     *selecting.COMMANDS,
     *operating.COMMANDS,
     console.console,
+    mcp.mcp,
     doctor.doctor,
 )
 for command in _COMMANDS:

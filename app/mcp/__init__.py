@@ -1,0 +1,1 @@
+"""`replan mcp`: what an agent may do and see over MCP."""
