@@ -21,13 +21,21 @@ class Program:
     setting: str
     """The environment variable that names a copy to use instead."""
 
-    async def path(self) -> Path:
+    @property
+    def _prefix(self) -> Path:
+        return user_cache_path("replan") / f"{self.package}-{self.version}"
+
+    def at_hand(self) -> Path | None:
+        """None if it has to be fetched."""
         if named := os.environ.get(self.setting):
             if found := shutil.which(os.path.expanduser(named)):
                 return Path(found).absolute()
             raise BadInput(f"{self.setting} names {named}, which is not a program")
-        prefix = user_cache_path("replan") / f"{self.package}-{self.version}"
-        if not prefix.exists():
+        return self._prefix / "bin" / self.name if self._prefix.exists() else None
+
+    async def path(self) -> Path:
+        prefix = self._prefix
+        if not (found := self.at_hand()):
             try:
                 prefix.parent.mkdir(parents=True, exist_ok=True)
                 with await asyncio.to_thread(lock, prefix.parent / "fetch.lock"):
@@ -36,7 +44,7 @@ class Program:
             except Exception as error:
                 hint = f"on a machine with no network, set {self.setting} to the `{self.name}` program"
                 raise EngineError(f"cannot fetch {self.package} {self.version}: {error}; {hint}") from None
-        return prefix / "bin" / self.name
+        return found or prefix / "bin" / self.name
 
     async def _fetch(self, prefix: Path) -> None:
         """rattler checks each package against the channel's SHA-256."""

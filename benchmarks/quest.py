@@ -33,7 +33,7 @@ def scan(place: Place, id: str, items: int) -> float:
 async def work_through(place: Place, items: int) -> dict[str, list[float]]:
     """The milliseconds of each call, as the client sees them."""
     spent = defaultdict(list)
-    server = StdioServerParameters(command=REPLAN, args=["mcp", "--quest", "large"], env=place._env, cwd=place.folder)
+    server = StdioServerParameters(command=REPLAN, args=["mcp", "--quest", "large"], env=place.env, cwd=place.folder)
     async with Client(server) as client:
 
         async def call(name: str, **arguments: Any) -> Any:

@@ -29,12 +29,10 @@ from replan.activities.ledger.store import Ledger
 from replan.planner.errors import BadInput, EngineError
 from replan.planner.plan.model import Plan
 from replan.planner.run.messages import Answer, Submission
-from replan.workflows import search, settings, telemetry
+from replan.workflows import settings, telemetry
 from replan.workflows.embedded.server import EmbeddedServer
 from replan.workflows.payloads import converter
 from replan.workflows.payloads import workflow_id as workflow_id
-from replan.workflows.routing import Routed, runs_queue
-from replan.workflows.workflow import RunWorkflow, task_timeout
 
 T = TypeVar("T")
 
@@ -59,10 +57,14 @@ class Connection:
         self.queue = workflow_id(run)
         self._run = run
         self._server = server
-        self._handle = client.get_workflow_handle_for(RunWorkflow.run, self.queue)
+        self._handle = client.get_workflow_handle(self.queue)
 
     async def start(self, plan: Plan) -> None:
         """Start the workflow, unless it has been started."""
+        from replan.workflows import search  # An agent's `submit` is quicker for not importing these.
+        from replan.workflows.routing import Routed, runs_queue
+        from replan.workflows.workflow import RunWorkflow, task_timeout
+
         context = Context.of(self._run)
         state = Routed(
             plan, context.proposer is not None, selects=True, pool=context.pool or "", on_workers=context.on_workers
@@ -123,7 +125,7 @@ class Connection:
             raise BadInput(getattr(error.cause, "message", str(error.cause))) from None
 
     async def position(self) -> int:
-        return await self._ask(lambda: self._handle.query(RunWorkflow.position, rpc_timeout=_RPC))
+        return int(await self._ask(lambda: self._handle.query("position", rpc_timeout=_RPC)))
 
     async def settled(self) -> None:
         """Give the workflow a moment to come to rest. A task that a worker leaves behind delays the next worker."""

@@ -8,11 +8,12 @@ from typing import Any
 from replan.activities.ledger import signing
 from replan.activities.ledger.store import Ledger
 from replan.planner.errors import BadInput
+from replan.workflows.embedded import launch
 
 
 def temporal() -> dict[str, Any] | None:
     """The options of `Client.connect`, from Temporal's own variables and profiles. None for the embedded server."""
-    if not (os.environ.get("TEMPORAL_ADDRESS") or os.environ.get("TEMPORAL_PROFILE")):
+    if launch.is_wanted():
         return None
     from temporalio.envconfig import ClientConfig
 

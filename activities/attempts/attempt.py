@@ -8,6 +8,7 @@ place where the truth is not known, and there the node's `effect` decides.
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 
 from pydantic_core import to_json
 
@@ -138,17 +139,24 @@ class _Work:
     def _gate(self, ask: Ask) -> Outcome:
         """Judge a submission. A gate that has changed, before its checks or during them, can neither pass nor fail."""
         scope, spec, result = self.scope, self.spec, "failed"
-        if facts := changed(self.bench.workspace, ask.fixed):
+        if facts := self._changes_to(ask):
             return self._end("unknown", facts)
         if (verdict := self._post()).verdict == "pass":
             verdict, result = evaluate(scope, "review", spec.review), "unknown"
         if not (spec.post or spec.sealed or spec.review):
             verdict = Verdict("unknown", [Fact("post", "a deterministic check", "none, so only a person can pass it")])
-        if facts := changed(self.bench.workspace, ask.fixed):
+        if facts := self._changes_to(ask):
             return self._end("unknown", facts)
         if verdict.verdict == "pass":
             return self._end("unjudged" if spec.judges else "verified")
         return self._end("failed" if (verdict.verdict, result) == ("fail", "failed") else "unknown", verdict.facts)
+
+    def _changes_to(self, ask: Ask) -> list[Fact]:
+        facts = changed(self.bench.workspace, ask.fixed)
+        if facts and self.spec.sealed:  # Its files are not to be named to an agent.
+            self.scope.evidence.notes += [f"{fact.where} has changed" for fact in facts]
+            return [replace(facts[0], where="the gate")]
+        return facts
 
     def _post(self) -> Verdict:
         post = evaluate(self.scope, "post", self.spec.post)

@@ -148,7 +148,10 @@ def _expr(check: checks.ExprCheck, scope: Scope) -> Verdict:
     if (value := scope.value(check.expr)) is True:
         return PASS
     facts = [Fact(check.expr, True, value)]
+    ask = scope.attempt.spec.ask
     for path in dict.fromkeys(expression(check.expr).paths):
+        if ask and path[0] != "output" and (path[0] != "item" or (ask.hide and set(path[1:2]) <= set(ask.hide))):
+            continue  # What the agent was not shown may be the answer.
         with suppress(ExpressionError):
             facts.append(Fact(spell(path), None, follow(path, scope.lookup)))
     return Verdict.of(facts)

@@ -28,10 +28,12 @@ _CI = """
     .github/ .ci/ .circleci/ .buildkite/ .gitlab/ .gitlab-ci.yml .travis.yml azure-pipelines.yml
     bitbucket-pipelines.yml Jenkinsfile .pre-commit-config.yaml
 """
+_RUN_ON_SIGHT = ".envrc .mcp.json .claude/ .cursor/ .vscode/"
+"""A shell, an editor or an agent runs what these name as soon as it opens the folder."""
 RUNNER_SETTINGS = ("conftest.py", "pytest.ini", "pytest.toml", "tox.ini", "setup.cfg", "pyproject.toml", "pytest.py")
 """What pytest heeds at the root of a project."""
 DEFAULT_PROTECTED = (
-    *f"{_TESTS} {_RUNNERS} {_CI}".split(),
+    *f"{_TESTS} {_RUNNERS} {_CI} {_RUN_ON_SIGHT}".split(),
     *(f"/{name}{ending}" for name in _SHADOWED.split() for ending in (".py", ".so", ".*.so", "/__init__.*")),
 )
 

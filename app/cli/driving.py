@@ -28,6 +28,12 @@ from replan.cli.options import (
 from replan.planner.errors import BadInput
 
 
+def _head_start() -> None:
+    from replan.workflows.embedded.launch import head_start
+
+    head_start()
+
+
 def run(
     file: OptionalPlan = None,
     id: Annotated[str | None, Option("--id", metavar="ID", help="Name the run, or join the run of this name.")] = None,
@@ -56,6 +62,7 @@ def run(
     from replan.cli.goals import plan_from, workspace_of
 
     plan = plan_from(file, goal, done_when, inputs, budget, writes)
+    _head_start()
 
     from replan.activities.ledger.store import Ledger
     from replan.cli.session import attend
@@ -80,6 +87,8 @@ def resume(
     json: Json = False,
 ) -> None:
     """Go on with a run after a crash or Ctrl-C."""
+    _head_start()
+
     from replan.activities.ledger.store import Ledger
     from replan.cli.session import attend
     from replan.views.summary import summaries

@@ -10,7 +10,7 @@ from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, Field
 
-from replan.client.files import _text
+from replan.client.files import text_of
 from replan.planner.errors import BadInput, Place, PlanError, Problem, nearest
 from replan.planner.plan.checks import Check
 from replan.planner.plan.document import Document
@@ -78,7 +78,7 @@ def checking(checks: Sequence[Check]) -> Plan:
 
 def read_suite(file: Path, only: Sequence[str] = ()) -> dict[str, Task]:
     """Raises PlanError with every fault of the file."""
-    document = Document(_text(file), str(file))
+    document = Document(text_of(file), str(file))
     problems, tasks = list[Problem](), {}
 
     @contextmanager

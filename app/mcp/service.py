@@ -53,7 +53,7 @@ class Service:
 
     async def quest_submit(self, call: model.Submit) -> model.Ruled:
         async with self._seats.at(call.quest) as seat:
-            example = seat.desk._brief(seat.desk._open_item(call.item))["example"]
+            example = seat.desk.example(call.item)
             return _ruled(await seat.desk.submit(call.item, as_meant(call.data, example)))
 
     async def quest_give_up(self, call: model.GiveUp) -> model.Ruled:

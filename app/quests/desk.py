@@ -140,6 +140,9 @@ class Desk:
                 raise refusal
             await asyncio.sleep(min(0.1, 0.002 + (time.monotonic() - began) / 20))
 
+    def example(self, name: str) -> Any:
+        return self._brief(self._open_item(name))["example"]
+
     def _open_item(self, name: str) -> Item:
         node = child_id(GROUP, int(name)) if self.is_quest and name.isdecimal() and len(name) < 9 else name
         item = self.items.one(node) if node.isprintable() else None

@@ -44,13 +44,13 @@ class Place:
         self._server = self.home.folder("temporal")
         shutil.copy(nodes.__file__, folder)
         settings = ("REPLAN_", "TEMPORAL_", "DBOS_", "LANGSMITH_", "LANGCHAIN_")  # They could name other servers.
-        self._env = {k: v for k, v in os.environ.items() if k == "REPLAN_TEMPORAL_BIN" or not k.startswith(settings)}
-        self._env |= {"REPLAN_HOME": str(self.home.path), "PYTHONPATH": str(ROOT)}
+        self.env = {k: v for k, v in os.environ.items() if k == "REPLAN_TEMPORAL_BIN" or not k.startswith(settings)}
+        self.env |= {"REPLAN_HOME": str(self.home.path), "PYTHONPATH": str(ROOT)}
 
     @contextmanager
     def started(self, *command: str) -> Iterator[subprocess.Popen[bytes]]:
         with (self.folder / "stdout").open("wb") as out, (self.folder / "stderr").open("wb") as err:
-            process = subprocess.Popen(command, cwd=self.folder, env=self._env, stdout=out, stderr=err)
+            process = subprocess.Popen(command, cwd=self.folder, env=self.env, stdout=out, stderr=err)
         try:
             yield process
         finally:

@@ -29,7 +29,9 @@ def proposal(board: Board, id: str) -> list[Fact]:
     """What is about to run, and what proposers have changed so far."""
     spec, changes = board.current(id), list(board.state.changes.items())
     facts = [Fact("action", None, spec.action().written())] if spec.kinds else []
-    facts += [Fact("check", None, str(check)) for check in (*spec.pre, *spec.post) if spec.proposed or not spec.kinds]
+    facts += [
+        Fact("check", None, check.written()) for check in (*spec.pre, *spec.post) if spec.proposed or not spec.kinds
+    ]
     facts += [Fact("changes", None, f"{node}, {text}") for node, text in changes[-_MOST_CHANGES:]]
     if earlier := [node for node, _ in changes[:-_MOST_CHANGES]]:
         facts.append(

@@ -243,3 +243,10 @@ def test_eight_agents_settle_every_item_once_while_they_and_the_engine_are_kille
         assert seen == sorted(seen, reverse=True)
     assert replan.resume(cli.id).outputs["item"] == [2 * n for n in range(527)]
     quest.close()
+
+
+def test_a_failure_does_not_give_away_a_column_that_the_agent_is_not_shown(cli):
+    gate = cli.write("gate.yaml", "prompt: p\npost: {expr: output == item.answer + item.q}")
+    with replan.Quest.scan(cli.write("items.csv", "q,answer\nwhy,CANARY\n"), gate, cli.id, cols=["q"]) as quest:
+        told = str([quest.submit("0", "guess"), quest.next()])
+    assert ("why" in told, "guess" in told, "CANARY" in told) == (True, True, False)
