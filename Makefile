@@ -3,13 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 TREE := build/tree
 
-.PHONY: demo test lint format bench clean
+.PHONY: demo test test-slow lint format bench clean
 
 demo: .venv/demo.ok
 	@PATH="$(CURDIR)/$(BIN):$$PATH" bash examples/release/demo.sh
 
 test: .venv/dev.ok
-	$(BIN)/pytest -n 5 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 5 --dist worksteal -m "not slow" $(ARGS)
+
+test-slow: .venv/dev.ok
+	$(BIN)/pytest -n 3 --dist worksteal -m slow $(ARGS)
 
 # mypy and import-linter cannot follow package-dir, so they read a copy laid out as the wheel is.
 lint: .venv/dev.ok

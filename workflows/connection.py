@@ -31,8 +31,7 @@ from replan.planner.plan.model import Plan
 from replan.planner.run.messages import Answer, Submission
 from replan.workflows import settings, telemetry
 from replan.workflows.embedded.server import EmbeddedServer
-from replan.workflows.payloads import converter
-from replan.workflows.payloads import workflow_id as workflow_id
+from replan.workflows.payloads import converter, workflow_id
 
 T = TypeVar("T")
 

@@ -189,10 +189,6 @@ class Placement:
             result = "in_doubt"
         elif loss.of_files and guard:  # Its changes never left the sandbox.
             result = "in_doubt" if guard.settings.network else "died"
-        elif stage == "claimed" and attempt.begun and attempt.step != "recheck":
-            # The machine shows it as executing, and starts such a node again only after a doubt.
-            result = "in_doubt"
-            loss = _Loss([*loss.facts, Fact(attempt.node, None, "its action never started, so --retry is safe")])
         else:
             result = "unknown"
         return record.finish(result, loss.facts, sample=sample)

@@ -1,7 +1,6 @@
 """Putting a person's answer together, and refusing at once what the ledger already shows to be wrong."""
 
 import getpass
-import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -61,7 +60,7 @@ def refuse_if_wrong(outline: Outline, answer: Answer) -> None:
         text = to_json([{"run": answer.run, "note": answer.note}, answer.bridge and answer.bridge.written()])
     except ValueError:
         raise BadInput("an answer is stored, so it holds only UTF-8 text, and functions as module:function") from None
-    Secrets(json.loads(run.context)["secrets"], os.environ, "").refuse_in(text.decode(), "the answer")
+    Secrets(outline.context.secrets, os.environ, "").refuse_in(text.decode(), "the answer")
     if answer.escalation is None or answer.escalation in outline.escalations:
         return
     for entry in outline.ledger.entries(run.id, kinds=("answered", "withdrawn")):

@@ -33,7 +33,7 @@ class Drafted:
 
 async def draft(plan: Plan, workspace: Path, choice: ProposerChoice, file: Path | None = None) -> Drafted:
     with tempfile.TemporaryDirectory(prefix="replan-") as folder, Ledger(Home(Path(folder)), local=True) as ledger:
-        created = create(ledger, plan, None, workspace, file and file.parent, file=file, choice=choice)
+        created = create(ledger, plan, None, workspace, file and file.parent, file=file, choice=choice, workers=False)
         stored = Plan.model_validate_json(ledger.get(created.run.id, created.run.plan))
         machine = Machine(state := RunState(stored.without({"requires", "notify"}), proposer=True, selects=True))
         with lock(ledger.home.run(created.run.key).driver_lock) as held:

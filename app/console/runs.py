@@ -1,6 +1,5 @@
 """A run as a whole: its standing, budgets, timeline, revisions and quarantine."""
 
-import json
 import os
 from dataclasses import asdict
 from difflib import SequenceMatcher
@@ -16,8 +15,8 @@ from replan.planner.run.messages import DONE_WHEN
 from replan.views.funnel import cost_texts
 from replan.views.model import RunSummary
 from replan.views.watched import Edit, WatchedRun
-from replan.workflows.connection import workflow_id
 from replan.workflows.embedded.server import ui_url
+from replan.workflows.payloads import workflow_id
 
 _MOST_WAITING, _TRACKS = 6, 30
 _PER = {"repairs": "failed node, by a proposer"}
@@ -41,7 +40,7 @@ def overview(view: WatchedRun) -> Run:
     return Run(
         **dict(row(summary)),
         seq=view.seq,
-        workspace=json.loads(view.run.context)["workspace"],
+        workspace=view.context.workspace,
         tally=tally(node for id, node in view.nodes.items() if id != DONE_WHEN),
         done_when=label(view.nodes[DONE_WHEN]) if DONE_WHEN in view.nodes else None,
         waiting=list(waiting)[:_MOST_WAITING],

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from math import ceil
 from typing import Any
 
+from replan.activities.ledger.context import Context
 from replan.activities.ledger.store import Ledger
 from replan.planner.errors import BadInput
 from replan.planner.evidence import CheckRecord, Fact
@@ -127,7 +128,7 @@ def dossier(ledger: Ledger, run: str, escalation: str | None = None) -> Dossier:
         meaning=meaning_of(subject, search),
         at=subject.at,
         goal=found.goal,
-        workspace=json.loads(found.context)["workspace"],
+        workspace=Context.of(found).workspace,
         node_goal=definition.get("goal", node.goal),
         action={key: value for key, value in definition.items() if key in action_keys},
         effect=definition.get("effect"),

@@ -125,7 +125,7 @@ class RunView(Outline):
         summary = self.summary()
         return RunStatus(
             **{field.name: getattr(summary, field.name) for field in fields(summary)},
-            workspace=json.loads(self.run.context)["workspace"],
+            workspace=self.context.workspace,
             nodes={id: node for id, node in self.nodes.items() if id != DONE_WHEN},
             done_when=self.nodes.get(DONE_WHEN),
             spent=self.spent,

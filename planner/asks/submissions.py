@@ -54,6 +54,9 @@ def on_submission(board: Board, submission: Submission) -> None:
 def on_checked(board: Board, id: str, number: int, outcome: Outcome) -> None:
     """Take up a submission that its checks did not verify."""
     node = board.state.nodes[id]
+    if not outcome.began and node.delivery:  # Nothing could look at it, so a retry is to deliver it again.
+        review(board, id, outcome.facts)
+        return
     node.delivery = None
     if outcome.result == "failed":
         on_failed(board, id, outcome.facts)

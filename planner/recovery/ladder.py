@@ -43,6 +43,9 @@ def on_trouble(board: Board, id: str, outcome: Outcome) -> None:
         trouble.facts, trouble.unmet = outcome.facts, unmet
     if outcome.result == "unknown" and not _its_own_fault(board, id):
         node.step = "recheck" if outcome.began else node.step
+        if node.step == "act":  # No worker could take it, though it may be shown as under way.
+            board.hold(id)
+            _again(board, id)
         escalate(board, id, "review", outcome.facts)
         return
     if outcome.result == "in_doubt":
