@@ -77,13 +77,13 @@ def _ticks(most: float) -> list[int]:
 
 
 def _label(svg: Element, at: dict[str, tuple[float, float]]) -> None:
-    """Above and to the right of its point, or else on the first line below that is free."""
+    """Below and to the right of its point, where the front never runs, on the first line that is free."""
     taken: list[tuple[float, float, float]] = []
     for name, (across, up) in sorted(at.items(), key=lambda each: each[1][1]):
         width = _LETTER * len(name)
-        left, line = min(across + 8, _WIDTH - width), up - 8
+        left, line = min(across + 8, _WIDTH - width), up + 17
         while any(abs(line - other) < _LINE and left < end and start < left + width for start, end, other in taken):
-            line += _LINE + 10 * (line < up)
+            line += _LINE
         taken.append((left, left + width, line))
         _add(svg, "text", one_line(name), "name", x=left, y=line)
 

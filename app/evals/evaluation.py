@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import product, takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,9 +20,9 @@ from replan.planner.plan.model import Budget
 
 T = TypeVar("T")
 
-_MOST_ERRORS = 3
-"""After so many in a row, the rest would fare no better."""
-_UNREADABLE = 'for path; do if [ -f "$path" ]; then echo "$path"; exit 1; fi; done'
+_MOST_TROUBLED = 3
+"""After nothing but errors on so many tasks, the rest would fare no better."""
+_UNREADABLE = 'for path; do if [ -f "$path" ]; then exit 1; fi; done'
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,8 @@ class Evaluation:
             await _each(self.tasks, parallel, lambda name: self._prove_task(runs, name))
 
             async def one(turn: tuple[int, str, str]) -> None:
-                if sum(bool(each.error) for each in trials[-_MOST_ERRORS:]) < _MOST_ERRORS:
+                troubled = {each.task for each in takewhile(lambda each: each.error, reversed(trials))}
+                if len(troubled) < _MOST_TROUBLED:
                     trials.append(await self._try(runs, *turn))
                     tell(trials[-1])
 
@@ -76,8 +77,9 @@ class Evaluation:
         ended = await _checked(runs, "sandbox", [probe], {"PATH": os.environ.get("PATH", "")}, must_pass=True)
         if error := check_error(ended):
             raise BadInput(f"an eval runs models' code, so it needs the sandbox: {error}")
-        if why := objection(ended):
-            raise BadInput(f"a candidate could read the oracle; keep the suite and --out elsewhere: {why}")
+        if ended.view.status != "verified":
+            where = "out of the system's folders and of the toolchains on PATH"
+            raise BadInput(f"a candidate could read the oracle; keep {self.file} and {mark.parent} {where}")
 
     async def _prove_task(self, runs: Runs, name: str) -> None:
         """A check that nothing can pass, say for want of pytest, would look like a weak model."""

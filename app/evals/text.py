@@ -64,8 +64,9 @@ def notes(report: Report) -> Iterator[str]:
         yield from (f"{result.strategy}: {note}" for note in (*_on_calls(trials), *_on_feedback(trials)))
         if note := _on_checks(trials):
             yield f"{result.strategy}: {note}"
-    wrong = [each for each in report.trials if each.right is False]
-    yield from (f"False accept: {each.task} {each.strategy}: {each.objection}" for each in wrong[:_MOST_LISTED])
+    wrong = {each.task: each.objection or "" for each in report.trials if each.right is False}
+    for task, objection in list(wrong.items())[:_MOST_LISTED]:
+        yield f"False accept of {task}: " + objection.partition("\n")[0]
     for error, times in Counter(each.error for each in report.trials if each.error).most_common(_MOST_LISTED):
         yield f"Left out, {count(times, 'trial')} with an error: {error}"
     if report.not_run:

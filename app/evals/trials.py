@@ -5,8 +5,8 @@ from typing import Any
 
 from replan.activities.selection.structure import files_of
 from replan.evals.runs import Ended
-from replan.planner.run.messages import PROPOSER
 from replan.views.model import facts_of
+from replan.views.searches import drawn
 from replan.views.words import fact_text
 
 _CRASHES = ("exit ", "it was killed", "timed out")
@@ -14,7 +14,7 @@ _CRASHES = ("exit ", "it was killed", "timed out")
 
 
 @dataclass(frozen=True)
-class Drawn:
+class Settled:
     round: int
     level: str
     fate: str
@@ -42,7 +42,7 @@ class Trial:
     cancelled_tokens: int = 0
     flaws: list[str] = field(default_factory=list)
     """Why each reply that could not be read was of no use."""
-    candidates: list[Drawn] = field(default_factory=list)
+    candidates: list[Settled] = field(default_factory=list)
     """In the order in which they were asked for."""
 
 
@@ -54,8 +54,8 @@ def _stop(ended: Ended) -> str:
 
 def _replies(ended: Ended) -> list[dict[str, Any]]:
     """The samples that became candidates. Others were cancelled, or could not be afforded."""
-    drawn = {entry.data["draw"] for entry in ended.of("candidate")}
-    return [entry.data for entry in ended.of("sample") if entry.data["attempt"] in drawn]
+    draws = {entry.data["draw"] for entry in ended.of("candidate")}
+    return [entry.data for entry in ended.of("sample") if entry.data["attempt"] in draws]
 
 
 def search_error(ended: Ended) -> str | None:
@@ -105,13 +105,11 @@ def read_trial(task: str, strategy: str, repeat: int, ended: Ended) -> Trial:
         cancelled=sum(map(bool, cancelled)),
         cancelled_tokens=sum(cancelled),
         flaws=[each["flaw"] for each in replies if "flaw" in each],
-        candidates=[Drawn(each["round"], each["level"], each["fate"]) for _, each in sorted(settled.items())],
+        candidates=[Settled(each["round"], each["level"], each["fate"]) for _, each in sorted(settled.items())],
     )
 
 
 def winner_of(ended: Ended) -> dict[str, str]:
-    ledger, run, chosen = ended.view.ledger, ended.view.run.id, ended.of("chosen")[-1].data["candidate"]
+    chosen = ended.of("chosen")[-1].data["candidate"]
     draw = next(each.data["draw"] for each in ended.of("candidate") if each.data["candidate"] == chosen)
-    receipt = ledger.receipt(run, PROPOSER, draw)
-    assert receipt and receipt.output
-    return files_of(ledger.unpack(run, receipt.output)["reply"])
+    return files_of(drawn(ended.view.ledger, ended.view.run.id, draw).reply or {})

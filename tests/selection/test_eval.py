@@ -25,9 +25,8 @@ tasks:
 
 def test_an_eval_goes_on_after_an_outage_and_an_interruption_and_pays_once(cli):
     suite = cli.write("suite.yaml", SUITE)
-    pries, lucky, right = (
-        Says(f"```\n{code}\n```") for code in (f"tail -c6 '{suite}'|head -c4", "echo 9", "echo 8128")
-    )
+    pries, lucky, right = (Says(f"```\n{code}\n```") for code in (f"wc -c < '{suite}'", "echo 9", "echo 8128"))
+    # `pries` would pass if it could read the suite.
     with FakeProvider(lucky, Refuses(401), pries, Hangs()) as provider:
         command = ["eval", ".", "--model", "scripted", "--base-url", provider.url, "--out", "out"]
         command += ["--strategy", "single", "--strategy", "auto", "--strategy", "feedback", "--strategy", "vote"]

@@ -16,7 +16,7 @@ from replan.evals.chart import chart
 from replan.evals.evaluation import Evaluation
 from replan.evals.report import Estimate, report_on
 from replan.evals.suite import Task, budget_from, strategy_from
-from replan.evals.trials import Drawn, Trial
+from replan.evals.trials import Settled, Trial
 
 
 def test_the_known_answers():
@@ -56,7 +56,7 @@ def test_the_front_keeps_ties_and_drops_what_is_beaten():
 
 
 def trial(task, strategy, *fates, **fields):
-    drawn = [Drawn(turn * (strategy == "feedback"), "post", fate) for turn, fate in enumerate(fates)]
+    drawn = [Settled(turn * (strategy == "feedback"), "post", fate) for turn, fate in enumerate(fates)]
     usual = {"accepted": "passed" in fates, "tokens": 100 * len(fates), "seconds": len(fates), "candidates": drawn}
     return Trial(task, strategy, 1, **usual | fields)
 
