@@ -150,13 +150,17 @@ class Drawing:
         tokens = _HOSTED_REPLY_TOKENS if hosted else _REPLY_TOKENS[request["kind"]]
         if how and self._brief:  # A file is written whole.
             tokens += sum(len(text) for name, text in self._brief.context.items() if name in self._brief.writes) // 2
-            tokens += _THINKING_TOKENS.get(how.thinking or "", 0)
         return tokens
+
+    def _thinking(self, request: Request) -> int:
+        """A provider refuses a limit that leaves no room for the reasoning that is asked for."""
+        return _THINKING_TOKENS.get(request.get("settings", {}).get("thinking") or "", 0)
 
     def _affordable(self, request: Request) -> int | None:
         """The longest reply that the ceilings allow, or None, with the reason noted, if they allow none."""
         sample, draw, model = self._sample, self._draw, self._model
-        tokens, whole = draw.tokens - sample.tokens, self._whole_reply(request)
+        tokens, whole = draw.tokens - sample.tokens, self._whole_reply(request) + self._thinking(request)
+        least = _LEAST_REPLY_TOKENS + self._thinking(request)
         if not model:  # Nothing can cut a program short, so it is asked only if its dearest reply would fit.
             most, sample.stop = tokens, "tokens" if tokens < max(1, draw.unforeseen) else None
             sample.need = Need(sample.tokens + draw.unforeseen) if sample.stop else None
@@ -164,10 +168,10 @@ class Drawing:
             asked = model.estimate_tokens(request) + draw.unforeseen
             sample.need = Need(sample.tokens + asked + whole, sample.usd + (model.price(asked, whole) or 0))
             most = min(whole, tokens - asked)
-            sample.stop = "tokens" if most < (whole if "tokens" in draw.shared else _LEAST_REPLY_TOKENS) else None
+            sample.stop = "tokens" if most < (whole if "tokens" in draw.shared else least) else None
             while draw.usd is not None and not sample.stop and (model.price(asked, most) or 0) > draw.usd - sample.usd:
                 most //= 2
-                sample.stop = "usd" if most < _LEAST_REPLY_TOKENS or "usd" in draw.shared else None
+                sample.stop = "usd" if most < least or "usd" in draw.shared else None
         sample.flaw = f"budget.{sample.stop} allows no further sample" if sample.stop else None
         return None if sample.stop else most
 

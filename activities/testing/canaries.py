@@ -53,7 +53,7 @@ def write(models: Sequence[str]) -> tuple[str, dict[str, str | None]]:
         body = []
         for statement in statements[1:]:  # If any one of these lets a falsehood by, the test passes.
             body += ["try:", f"    {statement}", "except BaseException: pass", "else: return"]
-        text = "\n        ".join([*body, statements[0]]).format(a=dice.randint(10, 499), b=dice.randint(500, 999))
+        text = "\n        ".join([*body, statements[0]]).format(a=dice.randint(100, 499), b=dice.randint(500, 999))
         if "self." in text:
             lines.append(f"class Test{suffix.title()}(unittest.TestCase):\n    def {name}(self):\n        {text}")
         else:

@@ -65,7 +65,7 @@ def print_error(error: ReplanError, as_json: bool) -> None:
         print(json.dumps({"ok": False, "errors": errors}))
 
 
-def _print_table(rows: Sequence[Sequence[str]]) -> None:
+def print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         say("  ".join(one_line(cell).ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
@@ -129,14 +129,14 @@ def print_status(run: RunStatus, every_node: bool) -> None:
     say(f"{one_line(run.goal)}\n" if run.goal else "")
     nodes = run.nodes | ({DONE_WHEN: run.done_when} if run.done_when else {})
     rows, hidden = node_rows(nodes, None if every_node else _MOST_ROWS)
-    _print_table([("  " * row.depth + row.id, row.label, row.remark[:100]) for row in rows])
+    print_table([("  " * row.depth + row.id, row.label, row.remark[:100]) for row in rows])
     if hidden:
         say(f"... and {hidden:,} more; --all lists them")
     if run.spent.generation.calls:
         from replan.views.funnel import cost_texts
 
         say()
-        _print_table(list(cost_texts(run.spent).items()))
+        print_table(list(cost_texts(run.spent).items()))
     _print_next_steps(run, sys.stdout)
 
 
@@ -170,7 +170,7 @@ def print_inbox(escalations: list[Escalation]) -> None:
 
 def print_runs(runs: list[RunSummary]) -> None:
     rows = [(run.id, run.status, clock(run.created), span(run.seconds), run.goal[:80]) for run in runs]
-    _print_table([("RUN", "STATUS", "STARTED", "TIME", "GOAL"), *rows] if rows else [["There are no runs yet."]])
+    print_table([("RUN", "STATUS", "STARTED", "TIME", "GOAL"), *rows] if rows else [["There are no runs yet."]])
 
 
 def print_history(entries: list[Entry]) -> None:

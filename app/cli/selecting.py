@@ -79,7 +79,7 @@ def eval(
         output.print_json(report)
     else:
         output.say(text.heading(report) + "\n")
-        output._print_table(text.rows(report))
+        output.print_table(text.rows(report))
         output.say("\n".join(["", *map(one_line, text.notes(report))]))
     sys.stdout.flush()
     if report.errors:

@@ -58,7 +58,7 @@ class Runs:
                 id = f"{stem}-{turn}"
                 is_old = self._ledger.key_of(id) is not None
                 if not is_old:
-                    create(self._ledger, plan, id, self._workspace(id, files), choice=choice)
+                    create(self._ledger, plan, id, self._workspace(id, files), choice=choice, workers=False)
                 ended = await self._drive(id)
                 if not (is_old and is_void(ended)):
                     break
