@@ -115,6 +115,14 @@ class Postgres(Part):
             [programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", self.port, "-k", ""], log, **options
         )
 
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        if self.running:
+            self.stop()
+        shutil.rmtree(self.folder)
+
     def url(self, name="postgres"):
         return f"postgresql://replan@127.0.0.1:{self.port}/{name}"
 
@@ -130,7 +138,7 @@ class Postgres(Part):
 
 
 class Temporal(Part):
-    def __init__(self, folder, *arguments):
+    def __init__(self, folder, *arguments, disk=None):
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.program = asyncio.run(TEMPORAL.path())
@@ -139,7 +147,7 @@ class Temporal(Part):
         command += ["--dynamic-config-value", "history.transferProcessorMaxPollRPS=10000", *arguments]
         env = {"TEMPORAL_VERSION_CHECK_DISABLED": "1", "HOME": str(folder)}
         self._starts = 0
-        super().__init__(command, folder / "temporal.log", cwd=folder, env=env)
+        super().__init__(command, folder / "temporal.log", cwd=disk or folder, env=env)
 
     def start(self, wait=True):
         self._starts = self.log.read_text().count("Temporal Server:") if self.log.exists() else 0
@@ -165,11 +173,15 @@ class Worker(Part):
 
 
 class Topology:
-    def __init__(self, folder, *, postgres=True, env=None):
-        """Without `postgres`, the ledger is one SQLite file that all share. `env` is for workers and commands alike."""
+    def __init__(self, folder, *, postgres=True, env=None, disk=None):
+        """Without `postgres`, the ledger is one SQLite file that all share. `env` is for workers and commands alike.
+
+        With `disk`, every part keeps its state there, and only its log in `folder`.
+        """
         self.folder, self.workers, self.env = Path(folder), {}, dict(env or {})
-        self.temporal = Temporal(self.folder)
-        self.database = Postgres(self.folder / "postgres.log") if postgres else None
+        self.temporal = Temporal(self.folder, disk=disk)
+        self.disk = disk or self.folder
+        self.database = Postgres(self.folder / "postgres.log", disk) if postgres else None
 
     def __enter__(self):
         try:
@@ -183,7 +195,7 @@ class Topology:
 
     def worker(self, name, *arguments, home=None, env=None, program=(REPLAN,), wait=True):
         """Start one. With `home`, the name of another, the two are on one machine."""
-        folder, log = self.folder / f"home-{home or name}", self.folder / f"{name}.log"
+        folder, log = self.disk / f"home-{home or name}", self.folder / f"{name}.log"
         self.workers[name] = Worker(folder, log, arguments, self.env | (env or {}), program)
         return self.workers[name].start(wait)
 
@@ -191,6 +203,4 @@ class Topology:
         for part in (*self.workers.values(), self.temporal):
             part.kill()
         if self.database:
-            if self.database.running:
-                self.database.stop()
-            shutil.rmtree(self.database.folder)
+            self.database.__exit__()

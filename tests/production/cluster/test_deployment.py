@@ -19,6 +19,7 @@ from replan.workflows.payloads import workflow_id
 from replan.workflows.routing import lanes_queue, runs_queue
 from replan.workflows.settings import pool_of
 from support.cli import Cli, alive, outputs, reasons, until
+from support.tls import TlsProxy
 from support.topology import Topology
 
 WAIT = "echo $$ > pid; echo $WHERE > where; echo pay >> log; until [ -e go ]; do sleep 0.02; done; echo paid"
@@ -267,3 +268,43 @@ from replan.cli.main import main; main()"""
     at.env["TEMPORAL_NAMESPACE"] = name
     done = at("run", "plan.yaml", program=(sys.executable, "-P", "-c", forbidding))
     assert "without search attributes" in done.stderr
+
+
+def test_candidates_are_drawn_and_checked_on_the_workers_and_only_the_winner_arrives(at):
+    at.staff(a=(), b=())
+    scripted_proposer = """
+        import json, sys
+        print(json.dumps({"files": {"n.txt": str(json.load(sys.stdin)["sample"])}}))
+    """
+    at.write("scripted.py", scripted_proposer)
+    how = {"writes": ["n.txt"], "strategy": "best_of_n", "n": 4, "prompt": "Write the number"}
+    plan = {"nodes": {"write": {"generate": how, "post": [{"cmd": "grep -x 2 n.txt"}]}}}
+    at.run(plan, "--proposer", "python3 scripted.py")
+    assert at.lines("n.txt") == ["2"]
+    assert not list(at.home.glob("runs/*/*.*/"))
+
+
+def test_a_quest_is_judged_by_the_workers_and_answered_from_another_machine(at, tmp_path):
+    at.staff(a=(), b=())
+    at.write("items.csv", "n\n1\n2\n")
+    at.write("gate.yaml", "prompt: Double it\npost: [{cmd: echo $WHERE >> log}, {expr: output == int(item.n) * 2}]")
+    at("quest", "scan", "items.csv", "--gate", "gate.yaml", "--id", "r")
+    at.env["REPLAN_HOME"] = str(tmp_path / "agent")
+    assert at.json("quest", "next", "r")["item"] == "0"
+    for item, data, code in (("0", "3", 1), ("0", "2", 0), ("1", "4", 0)):
+        verdict = at.json("quest", "submit", "r", item, "--data", data, code=code)
+    assert (verdict["remaining"], len(at.lines("log")), set(at.lines("log")) <= {"a", "b"}) == (0, 3, True)
+    until(lambda: at.status()["status"] == "verified")
+
+
+def test_a_worker_and_a_command_reach_temporal_by_mutual_tls(at, tmp_path):
+    with TlsProxy(tmp_path, at.topology.temporal.port) as proxy:
+        at.env |= {"TEMPORAL_ADDRESS": proxy.address, "TEMPORAL_API_KEY": "key-of-the-command"}
+        at.env["TEMPORAL_TLS_SERVER_CA_CERT_PATH"] = str(proxy.authority)
+        options = ["--address", proxy.address, "--tls-ca", proxy.authority]
+        options += ["--tls-cert", proxy.certificate, "--tls-key", proxy.key]
+        at.staff(a=options, env={"TEMPORAL_API_KEY": "key-of-the-worker"})
+        assert "cannot connect" in json.dumps(at.run("nodes: {a: {run: echo $WHERE}}", code=70))
+        at.env |= {"TEMPORAL_TLS_CLIENT_CERT_PATH": str(proxy.certificate)}
+        at.env |= {"TEMPORAL_TLS_CLIENT_KEY_PATH": str(proxy.key)}
+        assert outputs(at.json("resume", "r")) == {"a": "a"}
