@@ -70,7 +70,10 @@ class Run(Performer):
         scope = self.scope
         assert self.spec.run is not None
         argv = scope.argv(self.spec.run)
-        return self._read(scope.execute(scope.folder, argv, scope.cwd, scope.env(), self._deadline(began)))
+        ended = scope.execute(scope.folder, argv, scope.cwd, scope.env(), self._deadline(began))
+        if ended is None and never_launched(scope.folder):  # Its keeper died first.
+            ended = scope.execute(scope.folder, argv, scope.cwd, scope.env(), self._deadline(began))
+        return self._read(ended)
 
     def recover(self, began: float) -> Acted | Died | None:
         ended = self.scope.bench.commands.collect(self.scope.folder, self._deadline(began))

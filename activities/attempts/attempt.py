@@ -8,11 +8,10 @@ place where the truth is not known, and there the node's `effect` decides.
 
 import json
 from collections.abc import Callable
-from dataclasses import replace
 
 from pydantic_core import to_json
 
-from replan.activities.asks.fixity import changed
+from replan.activities.asks.gate import judge_submission
 from replan.activities.attempts import errands
 from replan.activities.attempts.actions import PERFORMERS, Acted, Died
 from replan.activities.attempts.bench import NO_OUTPUT, Bench
@@ -21,13 +20,12 @@ from replan.activities.attempts.record import EVIDENCE, OUTCOME, Record
 from replan.activities.attempts.scope import Scope
 from replan.activities.ledger.journal import Journal
 from replan.activities.processes.control import Cancelled
-from replan.activities.selection.sealing import evaluate_sealed
+from replan.activities.selection.sealing import evaluate_post
 from replan.planner import limits
 from replan.planner.errors import BadInput
-from replan.planner.evidence import Evidence, Fact, Verdict
-from replan.planner.plan.asks import Ask
+from replan.planner.evidence import Evidence, Fact
 from replan.planner.plan.expressions import ExpressionError, expression
-from replan.planner.run.messages import Attempt, Outcome, Result, child_id
+from replan.planner.run.messages import Attempt, Outcome, Result, Step, child_id
 
 
 def carry_out(
@@ -91,7 +89,7 @@ class _Work:
                 return self._after(recovered)
             scope.evidence, receipt.began = Evidence(), None
         try:
-            return getattr(self, f"_{scope.attempt.step}")()  # type: ignore[no-any-return]
+            return _STEPS[scope.attempt.step](self)
         except (ExpressionError, BadInput) as error:
             result: Result = "failed" if receipt.began and scope.attempt.step == "act" else "unmet"
             return self._end(result, [Fact(receipt.node, "a value for each expression", str(error))])
@@ -136,32 +134,6 @@ class _Work:
         facts = self.record.keep(self.bench.ledger.unpack(self.bench.run, delivery.data))
         return self._end("failed", facts) if facts else self._judge()
 
-    def _gate(self, ask: Ask) -> Outcome:
-        """Judge a submission. A gate that has changed, before its checks or during them, can neither pass nor fail."""
-        scope, spec, result = self.scope, self.spec, "failed"
-        if facts := self._changes_to(ask):
-            return self._end("unknown", facts)
-        if (verdict := self._post()).verdict == "pass":
-            verdict, result = evaluate(scope, "review", spec.review), "unknown"
-        if not (spec.post or spec.sealed or spec.review):
-            verdict = Verdict("unknown", [Fact("post", "a deterministic check", "none, so only a person can pass it")])
-        if facts := self._changes_to(ask):
-            return self._end("unknown", facts)
-        if verdict.verdict == "pass":
-            return self._end("unjudged" if spec.judges else "verified")
-        return self._end("failed" if (verdict.verdict, result) == ("fail", "failed") else "unknown", verdict.facts)
-
-    def _changes_to(self, ask: Ask) -> list[Fact]:
-        facts = changed(self.bench.workspace, ask.fixed)
-        if facts and self.spec.sealed:  # Its files are not to be named to an agent.
-            self.scope.evidence.notes += [f"{fact.where} has changed" for fact in facts]
-            return [replace(facts[0], where="the gate")]
-        return facts
-
-    def _post(self) -> Verdict:
-        post = evaluate(self.scope, "post", self.spec.post)
-        return evaluate_sealed(self.scope) if post.verdict == "pass" and self.spec.sealed else post
-
     def _after(self, result: Acted | Died) -> Outcome:
         box = self.scope.box
         if isinstance(result, Died):
@@ -189,10 +161,10 @@ class _Work:
 
     def _judge(self) -> Outcome:
         if self.spec.ask:
-            return self._gate(self.spec.ask)
+            return self._end(*judge_submission(self.scope))
         box = self.scope.box
         if not (box and box.is_committing()):
-            post = self._post()
+            post = evaluate_post(self.scope)
             if box and box.guard.rehearsal:  # If a check cannot tell in here, it is asked again outside.
                 return self._end("failed" if post.verdict == "fail" else "rehearsed", post.facts)
             if post.verdict != "pass":
@@ -266,3 +238,13 @@ class _Work:
         self.record.keep(None)
         self.record.begin()
         return self.record.finish("verified")
+
+
+_STEPS: dict[Step, Callable[[_Work], Outcome]] = {
+    "act": _Work._act,
+    "recheck": _Work._recheck,
+    "expand": _Work._expand,
+    "gather": _Work._gather,
+    "undo": _Work._undo,
+    "deliver": _Work._deliver,
+}

@@ -15,6 +15,7 @@ from pydantic import TypeAdapter
 
 from replan.activities.attempts.bench import Bench
 from replan.activities.attempts.protection import Protection
+from replan.activities.ledger import signing
 from replan.activities.processes import host
 from replan.activities.processes.calls import Setting
 from replan.activities.processes.commands import Exit, fed, tail
@@ -47,7 +48,8 @@ def _is_code(change: Change) -> bool:
 
 
 def overlay_of(bench: Bench, bubblewrap: Bubblewrap, node: str, layer: int, policy: Policy) -> Overlay:
-    policy = replace(policy, hidden=(*policy.hidden, bench.ledger.home.path))
+    key = [Path(file).expanduser().absolute() for file in [os.environ.get(signing.FILE_SETTING)] if file]
+    policy = replace(policy, hidden=(*policy.hidden, *key, bench.ledger.home.path))
     return Overlay(bubblewrap, bench.workspace, bench.folder.attempt(node, layer) / "sandbox", policy)
 
 

@@ -261,6 +261,9 @@ class Ledger:
         else:
             self.execute(self._insert[_EVENTS], rows)
 
+    def has_entry(self, run: str, seq: int) -> bool:
+        return bool(self.execute(select(_EVENTS.c.seq).where(_EVENTS.c.run == run, _EVENTS.c.seq == seq)))
+
     def standing(self, run: str) -> str | None:
         """The run's last status, or "stopping". None before it has started."""
         last = [row for kind in ("status", "stopping") for row in self.execute(_LAST, {"run": run, "kind": kind})]

@@ -16,6 +16,7 @@ import sys
 
 STOPPED = 125
 """The exit code when the sandbox could not start or went over a limit. The reason is on stderr."""
+_SPARE_BYTES = 1 << 30
 _POLL_SECONDS = 0.05
 _OWN_PROCESSES = 3
 """The warden and bubblewrap's two."""
@@ -122,11 +123,19 @@ def _excess(memory_bytes: int, processes: int) -> str | None:
     return None
 
 
+def _free(fd: int) -> int:
+    disk = os.fstatvfs(fd)
+    return disk.f_bavail * disk.f_frsize
+
+
 def _run(folder: str, memory_bytes: int, processes: int, file_bytes: int, argv: list[str]) -> int:
-    fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX)  # overlayfs must not mount one layer twice at a time.
+    fcntl.flock(
+        layers := os.open(folder, os.O_RDONLY), fcntl.LOCK_EX
+    )  # overlayfs must not mount one layer twice at a time.
     awaited = {signal.SIGCHLD, signal.SIGTERM}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    floor = min(_SPARE_BYTES, _free(layers) // 2)  # The ledger may be on this disk.
     child = _start(argv, processes, file_bytes)
     while True:
         received = signal.sigtimedwait(awaited, _POLL_SECONDS)
@@ -134,7 +143,7 @@ def _run(folder: str, memory_bytes: int, processes: int, file_bytes: int, argv: 
         if ended:
             code = os.waitstatus_to_exitcode(status)
             return code if code >= 0 else 128 - code
-        excess = _excess(memory_bytes, processes)
+        excess = "nearly all of the free disk" if _free(layers) < floor else _excess(memory_bytes, processes)
         if excess or (received and received.si_signo == signal.SIGTERM):
             os.kill(child, signal.SIGKILL)
             os.waitpid(child, 0)

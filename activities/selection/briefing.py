@@ -16,7 +16,7 @@ from replan.activities.attempts.bench import Bench
 from replan.activities.attempts.scope import Scope
 from replan.activities.proposers.glimpse import is_private, names_in
 from replan.activities.sandbox.files import real, within
-from replan.activities.selection.sealing import sealed_paths
+from replan.activities.selection.sealing import names_files, sealed_paths
 from replan.planner import limits
 from replan.planner.errors import BadInput, EngineError
 from replan.planner.plan.checks import SchemaCheck
@@ -24,6 +24,7 @@ from replan.planner.proposing.scripts import mentioned
 
 CONTEXT_BYTES = limits.MB
 _MOST_FILES = 2000
+_FINDS_ITS_OWN = re.compile(r"^cmd: .*\b(make|just|npm|yarn|tox|nox|pytest|unittest|cargo|go test)\b")
 _SPELLS_OUT = re.compile(r"""\bsealed["']?\s*[=:]""")
 
 
@@ -59,6 +60,9 @@ def brief_for(scope: Scope, began: float) -> Brief:
     assert how
     writes = [scope.text(path).removeprefix("./") for path in how.writes]
     hidden = [*sealed_paths(bench, scope.attempt.sealing), real(bench.ledger.home.path)]
+    runner = next((check for check in spec.sealed if _FINDS_ITS_OWN.search(str(check))), None)
+    if runner and not names_files(bench, scope.attempt.sealing):
+        raise BadInput(f"the files of the sealed {runner} cannot be found, and so not hidden; name them in the check")
     wanted = writes if how.context is None else [scope.text(path).removeprefix("./") for path in how.context]
     context: dict[str, str] = {}
     for name in wanted:

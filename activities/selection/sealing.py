@@ -12,11 +12,18 @@ from replan.activities.sandbox.protect import is_test
 from replan.planner.evidence import Fact, Verdict
 from replan.planner.run.messages import Sealing
 
+_BY_NAME = ["*sealed*", "*/*sealed*"]
 _SYSTEM = ("/usr", "/etc", "/dev", "/proc", "/sys", "/lib", "/opt")
 _UNTOLD = {
     "fail": Fact("the work", "right in every case that the goal covers", "right only as far as the visible checks go"),
     "unknown": Fact("the work", "a verdict", "none after the visible checks"),
 }
+
+
+def evaluate_post(scope: Scope) -> Verdict:
+    """`post`, and then `sealed`."""
+    post = evaluate(scope, "post", scope.attempt.spec.post)
+    return evaluate_sealed(scope) if post.verdict == "pass" and scope.attempt.spec.sealed else post
 
 
 def evaluate_sealed(scope: Scope) -> Verdict:
@@ -34,8 +41,13 @@ def sealed_paths(bench: Bench, sealings: Sequence[Sealing]) -> list[Path]:
     return [*(path for sealing in sealings for path in _paths(workspace, sealing)), *map(real, copies)]
 
 
+def names_files(bench: Bench, sealings: Sequence[Sealing]) -> bool:
+    return any(path for sealing in sealings for path in _paths(real(bench.workspace), sealing))
+
+
 def _paths(workspace: Path, sealing: Sealing) -> Iterator[Path]:
     named = [path for path in _existing(workspace, sealing.sealed) if not within(workspace, [path])]
+    named += _existing(workspace, _BY_NAME)  # A Makefile or a marker may be what leads to them.
     plainly_shown = [word for word in sealing.shown if "*" not in word or word in sealing.sealed]
     # Where a visible check's glob also fits a sealed file, the file is sealed.
     shown = {*_existing(workspace, plainly_shown), *(set(_existing(workspace, sealing.shown)) - set(named))} - {

@@ -1,6 +1,6 @@
 """A large run's view as it stood at one entry, so that the next reader need not fold the history from its start.
 
-It is only a cache: one that is missing, damaged or from another version is ignored.
+It is only a cache: one that is missing, damaged or ahead of the ledger is ignored.
 """
 
 import os
@@ -17,6 +17,7 @@ from replan.views.model import Escalation, NodeStatus, Spent
 ENTRIES = 20_000
 """How many entries are worth one."""
 _NAME = "view-1.json"
+"""Change it when a view comes to mean something else."""
 
 
 @dataclass

@@ -25,8 +25,9 @@ class RunView(Outline):
         super().__init__(ledger, run)
         self._folder = ledger.home.run(run.key).path
         snapshot = snapshots.load(self._folder) if self.takes_snapshots else None
-        self._remembered = snapshot.seq if snapshot else 0
-        if snapshot:
+        self._remembered = 0
+        if snapshot and ledger.has_entry(run.id, snapshot.seq):
+            self._remembered = snapshot.seq
             vars(self).update(vars(snapshot))
             return
         plan = json.loads(ledger.get(run.id, run.plan))

@@ -8,13 +8,12 @@ from replan.planner.errors import BadInput
 from replan.planner.evidence import Fact
 from replan.planner.plan.asks import Ask
 from replan.planner.plan.selection import Generate
-from replan.planner.proposing import asking
 from replan.planner.recovery import ladder
 from replan.planner.recovery.escalations import escalate, fail
 from replan.planner.run.board import Board
 from replan.planner.run.messages import Delivery, Outcome, Sample, Submission, Vet, Want
 from replan.planner.run.state import Asked, Trouble
-from replan.planner.search import generating
+from replan.planner.search import draws, generating
 from replan.planner.search.candidates import Candidate, Search
 
 
@@ -93,11 +92,11 @@ def on_failed(board: Board, id: str, facts: list[Fact]) -> None:
 
 def _consult(board: Board, id: str, number: int) -> None:
     """The panel is the last level of a search whose one candidate has passed."""
-    judges, search = board.spec(id).judges, asking.begin(board, id, "judge")
+    judges, search = board.spec(id).judges, draws.begin(board, id, "judge")
     assert judges
     search.opened, search.sample = _of(board, id)[0].opened, 1
     search.candidates[0] = Candidate(0, number, fate="judging", level="post", holds=True)
-    asking.ask(board, id, search, [Want(0, judge=each) for each in range(len(judges.models))])
+    draws.ask(board, id, search, [Want(0, judge=each) for each in range(len(judges.models))])
 
 
 class Panel:
@@ -117,7 +116,8 @@ class Panel:
 
     def conclude(self, board: Board, id: str, search: Search, why: str) -> None:
         node, candidate = board.state.nodes[id], search.candidates[0]
-        node.trouble, node.step = None, "recheck"
+        assert node.trouble
+        node.trouble.search, node.step = None, "recheck"
         board.note("chosen", id, search=search.id, candidate=0, why=why)
         if doubt := generating.doubt_about(board, id, candidate):
             review(board, id, [doubt, *candidate.silence])

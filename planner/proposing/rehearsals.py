@@ -35,7 +35,7 @@ def send(board: Board, id: str, search: Search, candidate: Candidate) -> bool:
     steps, before = [], state.plan.nodes.get(mended, Node())
     for each in TopologicalSorter(needs).static_order():
         spec = nodes[each]
-        if not _is_safe(spec) or (each != mended and each not in change.nodes):
+        if not _is_safe(spec, state.plan.secrets) or (each != mended and each not in change.nodes):
             break
         guard = guard_for(board, change.plan, spec, before, layer=state.errands_made + 1)
         guard = replace(guard, action=True, rehearsal=not spec.proposed)
@@ -49,8 +49,10 @@ def send(board: Board, id: str, search: Search, candidate: Candidate) -> bool:
     return True
 
 
-def _is_safe(spec: Node) -> bool:
+def _is_safe(spec: Node, secrets: tuple[str, ...]) -> bool:
     """And telling: an author's node that wants a secret or the network would fail whatever was put ahead of it."""
     reaches_out = any(isinstance(check, checks.HttpCheck) for check in (*spec.pre, *spec.post))
-    plain = spec.kinds in (["run"], []) and not spec.when and "secrets" not in as_text(spec.env or {})
+    plain = (
+        spec.kinds in (["run"], []) and not spec.when and not any(name in as_text(spec.written()) for name in secrets)
+    )
     return plain and not reaches_out and not spec.approve and spec.effect != "irreversible"

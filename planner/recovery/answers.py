@@ -15,7 +15,7 @@ from replan.planner.recovery.quarantine import signature
 from replan.planner.run.board import Board
 from replan.planner.run.messages import DONE_WHEN, Answer, split_id
 from replan.planner.run.state import Escalation, Origin, Trouble
-from replan.planner.search import generating, loop
+from replan.planner.search import draws, generating, loop
 from replan.planner.search.candidates import Search
 
 
@@ -24,7 +24,7 @@ def on_answer(board: Board, answer: Answer) -> None:
     if state.ended or (state.status == "stopping" and answer.escalation):
         raise BadInput("the run has ended" if state.ended else "the run is being cancelled")
     if answer.escalation is None:
-        _abort(board, answer)
+        stop(board, answer)
         return
     escalation = state.escalations.get(answer.escalation)
     if escalation is None:
@@ -43,7 +43,7 @@ def on_answer(board: Board, answer: Answer) -> None:
         budget = state.plan.budget.model_copy(update=answer.budget.given())
         state.plan = state.plan.model_copy(update={"budget": budget})
     if answer.choice == "abort":
-        _abort(board, answer)
+        stop(board, answer)
     elif escalation.about_requires:
         _about_requires(board, answer)
     elif escalation.node and change is not None:
@@ -57,7 +57,7 @@ def on_answer(board: Board, answer: Answer) -> None:
 def _lift_the_rest(board: Board, waiting: list[Escalation]) -> None:
     """A ceiling is the run's, so one answer serves every search that had met it."""
     for escalation in waiting:
-        if escalation.node and (search := asking.search_at(board, escalation.node)):
+        if escalation.node and (search := draws.search_at(board, escalation.node)):
             withdraw(board, escalation, "the budget was raised")
             loop.resume(board, escalation.node, search)
 
@@ -97,7 +97,7 @@ def _about_node(board: Board, id: str, escalation: Escalation, answer: Answer) -
     if escalation.reason == "review" and trouble.search and _about_candidates(board, id, trouble.search, answer):
         return
     if answer.choice != "budget":
-        asking.drop_search(board, id)
+        draws.drop_search(board, id)
     else:
         trouble.given_up = []
     match answer.choice:
@@ -158,7 +158,7 @@ def _about_candidates(board: Board, id: str, search: Search, answer: Answer) -> 
     return True
 
 
-def _abort(board: Board, answer: Answer) -> None:
+def stop(board: Board, answer: Answer) -> None:
     """Stop the run. It ends once its lanes have come back, so that what had finished is kept."""
     state = board.state
     if state.status == "stopping":

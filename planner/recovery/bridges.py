@@ -8,12 +8,12 @@ from replan.planner.errors import PlanError, Problem
 from replan.planner.evidence import Fact
 from replan.planner.plan.model import Bridge, Node, Plan
 from replan.planner.plan.validate import plan_problems
-from replan.planner.proposing.asking import drop_search
 from replan.planner.recovery.approvals import taint
 from replan.planner.recovery.escalations import withdraw
 from replan.planner.run.board import Board
 from replan.planner.run.messages import DONE_WHEN, child_id, split_id
 from replan.planner.run.state import Origin, origin_of
+from replan.planner.search.draws import drop_search
 
 CHURN_FLOOR = 10
 """Fewer touched nodes than this never make a run unstable, however small its plan."""
@@ -95,8 +95,10 @@ def apply(board: Board, failed: str, change: Change, origin: Origin) -> None:
     ]
     # What is under way, or may have had its effect, is left to finish under its old definition.
     doubtful = {e.node for e in state.escalations.values() if e.reason in ("in_doubt", "review", "irreversible")}
+    renewed = [id for id in renewed if id == failed or not _is_still_asked(board, id, change)]
     for id in renewed:
         state.nodes[id].stale = id in board.in_lane
+    doubtful -= {id for id in renewed if board.current(id).ask or board.current(id).generate}  # Neither has an effect.
     fresh = [id for id in renewed if id not in board.in_lane and id not in doubtful]
     _forget(board, set(fresh))
     if state.first_size:
@@ -106,6 +108,12 @@ def apply(board: Board, failed: str, change: Change, origin: Origin) -> None:
     for id in fresh:
         start_afresh(board, id)
     board.settle(affected)
+
+
+def _is_still_asked(board: Board, id: str, change: Change) -> bool:
+    """An open item keeps its tries, and its agent, unless the bridge changes what is asked."""
+    asked, group = board.state.nodes[id].asked, split_id(id)[0]
+    return bool(asked and asked.state in ("TODO", "REVIEW") and change.plan.nodes[group].ask == board.spec(id).ask)
 
 
 def rewire(board: Board, failed: str, change: Change, origin: Origin, **data: Any) -> list[str]:

@@ -1,7 +1,5 @@
 """Reversing the verified nodes of a run that was ended with --undo, one at a time, descendants first."""
 
-from graphlib import TopologicalSorter
-
 from replan.planner.evidence import Fact
 from replan.planner.plan.model import Node
 from replan.planner.plan.validate import ancestors
@@ -40,8 +38,13 @@ def on_undone(board: Board, attempt: Attempt, outcome: Outcome) -> None:
 
 
 def _order(board: Board) -> list[str]:
-    nodes, order = board.state.nodes, []
-    for id in TopologicalSorter({id: spec.needs for id, spec in board.state.plan.nodes.items()}).static_order():
+    """A run in flight depends on this very order."""
+    import networkx as nx
+
+    nodes, specs, order = board.state.nodes, board.state.plan.nodes, []
+    graph: nx.DiGraph[str] = nx.DiGraph((need, id) for id, spec in specs.items() for need in spec.needs)
+    graph.add_nodes_from(specs)
+    for id in nx.topological_sort(graph):
         spec = board.spec(id)
         acted = [id] if spec.for_each is None else [child_id(id, index) for index in range(nodes[id].items)]
         order += [each for each in acted if spec.undo and nodes[each].state == "verified" and not nodes[each].skipped]

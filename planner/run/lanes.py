@@ -8,13 +8,13 @@ from math import ceil
 
 from replan.planner.plan.expressions import expression
 from replan.planner.plan.model import Node
-from replan.planner.proposing import asking, items
+from replan.planner.proposing import items
 from replan.planner.proposing.guards import guard, is_guarded
 from replan.planner.recovery import approvals
 from replan.planner.recovery.escalations import escalate
 from replan.planner.run.board import NOT_CARRIED, Board
 from replan.planner.run.messages import REQUIRES, Attempt, Lane, Report, split_id
-from replan.planner.search import loop
+from replan.planner.search import draws, loop
 
 SLOW_SECONDS = 0.1
 """An attempt that takes longer than this ends its lane, so that nothing waits behind it."""
@@ -166,5 +166,5 @@ def _past_deadline(board: Board) -> bool:
     if board.time_left > 0:
         return False
     if not any(escalation.node is None for escalation in board.state.escalations.values()):
-        escalate(board, None, "budget", [asking.deadline_fact(board)])
+        escalate(board, None, "budget", [draws.deadline_fact(board)])
     return True

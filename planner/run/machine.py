@@ -5,9 +5,9 @@ from typing import Any
 from replan.planner import limits
 from replan.planner.asks import submissions
 from replan.planner.evidence import Fact
-from replan.planner.proposing import asking, patching, trials
-from replan.planner.recovery import ladder, notices, undo
-from replan.planner.recovery.answers import on_answer
+from replan.planner.proposing import asking, trials
+from replan.planner.recovery import bridges, ladder, notices, undo
+from replan.planner.recovery.answers import on_answer, stop
 from replan.planner.run import lanes
 from replan.planner.run.board import Board
 from replan.planner.run.messages import (
@@ -30,7 +30,7 @@ from replan.planner.run.messages import (
     Woke,
 )
 from replan.planner.run.state import RunState, Status
-from replan.planner.search import generating, loop
+from replan.planner.search import generating, loop, patching
 
 
 class Machine:
@@ -143,6 +143,8 @@ class Machine:
             return
         if outcome.result == "expanded":
             board.expand(id, outcome.items)
+        elif going_on and node.stale and (attempt.spec.ask or attempt.spec.generate):
+            bridges.start_afresh(board, id)  # What it was asked for has changed meanwhile.
         elif going_on and outcome.result == "opened":
             (submissions if attempt.spec.ask else generating).begin(board, id, attempt.number)
         elif going_on and attempt.spec.ask and attempt.step != "act":
@@ -159,8 +161,11 @@ class Machine:
             while lanes.dispatch(board):
                 trials.take_back_lost(board)
             notices.dispatch(board)
-            self._become(self._standing())
-        elif state.status == "stopping" and not state.lanes:
+            if (standing := self._standing()) == "aborted":
+                stop(board, Answer(None, "abort", "replan", "an item failed for good, and nothing else is left"))
+            else:
+                self._become(standing)
+        if state.status == "stopping" and not state.lanes:
             for id in [id for id, node in state.nodes.items() if node.state == "executing"]:
                 board.move(id, "failed", facts=[Fact(id, "a result", "the run was aborted")])
             if not trials.take_back_all(board) and not undo.dispatch(board):

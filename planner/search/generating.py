@@ -7,23 +7,23 @@ winner. No other candidate touches the workspace.
 from replan.planner.evidence import Fact
 from replan.planner.plan.model import Node
 from replan.planner.plan.selection import Generate
-from replan.planner.proposing import asking
 from replan.planner.proposing.guards import guard
 from replan.planner.recovery import ladder
 from replan.planner.recovery.escalations import escalate
 from replan.planner.run.board import Board
 from replan.planner.run.messages import CANDIDATE, PROPOSER, Delivery, Sample, Vet
+from replan.planner.search import draws
 from replan.planner.search.candidates import Candidate, Search
 from replan.planner.search.strategies import CLIMBERS, POLICIES
 
 
 def begin(board: Board, id: str, opened: int) -> None:
-    search, spec = asking.begin(board, id, "generate"), board.spec(id)
+    search, spec = draws.begin(board, id, "generate"), board.spec(id)
     search.opened, how = opened, settings(board, id, search)
     board.note("search", id, search=search.id, strategy=how.strategy, attempt=opened)
     # One candidate would leave `auto` nothing to rank.
     wide = how.strategy == "auto" and (spec.score or spec.judges)
-    asking.ask_for(board, id, search, POLICIES["best_of_n" if wide else how.strategy](search, how))
+    draws.ask_for(board, id, search, POLICIES["best_of_n" if wide else how.strategy](search, how))
 
 
 def settings(board: Board, id: str, search: Search) -> Generate:
@@ -68,7 +68,7 @@ def conclude(board: Board, id: str, search: Search, why: str) -> None:
         else:
             deliver(board, id, search)
     elif why in ("tokens", "usd", "deadline"):
-        escalate(board, id, "budget", [asking.ceiling_fact(board, why), *facts])
+        escalate(board, id, "budget", [draws.ceiling_fact(board, why), *facts])
     else:
         board.note("chosen", id, search=search.id, candidate=None, why=why)
         if why == "outage":

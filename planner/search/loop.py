@@ -11,10 +11,9 @@ from typing import Protocol
 from replan.planner.asks.submissions import Panel
 from replan.planner.evidence import Fact
 from replan.planner.plan.selection import Generate, Judges
-from replan.planner.proposing import asking, patching
 from replan.planner.run.board import Board
 from replan.planner.run.messages import Draw, Outcome, Sample, Vet, Want
-from replan.planner.search import generating, stopping
+from replan.planner.search import draws, generating, patching, stopping
 from replan.planner.search.candidates import Candidate, Search
 from replan.planner.search.strategies import CLIMBERS, POLICIES, shortlist
 
@@ -51,14 +50,14 @@ def on_sample(board: Board, draw: Draw, number: int, outcome: Outcome) -> None:
     cost = {"tokens": sample.tokens, "usd": sample.usd, "seconds": outcome.seconds}
     about = {"request": draw.request["kind"], "search": draw.search, "candidate": draw.request["sample"]}
     board.note("sample", id, attempt=number, **about, **cost, **said)
-    if (search := asking.search_of(board, draw)) is None:
+    if (search := draws.search_of(board, draw)) is None:
         return  # It is paid for, and no longer wanted.
     want = draw.want or Want(search.sample)
     search.tokens += sample.tokens
     if sample.need:
         state.needs[search.kind] = state.needs.get(search.kind, sample.need) | sample.need
     if sample.stop in ("tokens", "usd") or (sample.reply is None and board.time_left <= 0):
-        asking.put_back(board, id, search, draw, want, sample)
+        draws.put_back(board, id, search, draw, want, sample)
     elif want.judge is not None:
         _on_mark(board, id, search, search.candidates[want.sample], sample)
     elif sample.stop == "outage" and len(_subject(search).settings(board, id, search).models) < 2:
@@ -91,10 +90,10 @@ def _on_candidate(board: Board, id: str, search: Search, candidate: Candidate, s
     twin = next((each for each in search.candidates.values() if each.key == candidate.key), None)
     search.candidates[candidate.index] = candidate
     if not candidate.key:
-        asking.settle(board, id, search, candidate, "failed")
+        draws.settle(board, id, search, candidate, "failed")
     elif twin:
         candidate.level, candidate.same_as, candidate.reply = "duplicates", twin.index, None
-        asking.settle(board, id, search, candidate, "duplicate")
+        draws.settle(board, id, search, candidate, "duplicate")
     else:
         candidate.level = "duplicates"
 
@@ -102,7 +101,7 @@ def _on_candidate(board: Board, id: str, search: Search, candidate: Candidate, s
 def on_vetted(board: Board, vet: Vet, number: int, outcome: Outcome) -> None:
     id, found = vet.node, outcome.vetted
     board.note("vetted", id, attempt=number, search=vet.search, candidate=vet.candidate, seconds=outcome.seconds)
-    if (search := asking.search_of(board, vet)) is None:
+    if (search := draws.search_of(board, vet)) is None:
         return
     candidate = search.candidates[vet.candidate]
     candidate.vet, candidate.facts = number, outcome.facts
@@ -112,9 +111,9 @@ def on_vetted(board: Board, vet: Vet, number: int, outcome: Outcome) -> None:
     _subject(search).on_vetted(board, id, vet, candidate)
     if not candidate.holds and board.time_left <= 0:  # The deadline may be what ended its checks.
         search.ceiling = "deadline"
-        asking.settle(board, id, search, candidate, "unchecked")
+        draws.settle(board, id, search, candidate, "unchecked")
     elif not found or found.verdict == "unknown":
-        asking.settle(board, id, search, candidate, "unknown")
+        draws.settle(board, id, search, candidate, "unknown")
     else:
         _after_checks(board, id, search, candidate)
     advance(board, id, search)
@@ -125,9 +124,9 @@ def _after_checks(board: Board, id: str, search: Search, candidate: Candidate) -
     steers = how.strategy in CLIMBERS and not board.spec(id).score and candidate.level == "post"
     if judges and (candidate.holds or steers):
         candidate.fate = "judging"
-        asking.ask(board, id, search, [Want(candidate.index, judge=each) for each in range(len(judges.models))])
+        draws.ask(board, id, search, [Want(candidate.index, judge=each) for each in range(len(judges.models))])
     else:
-        asking.settle(board, id, search, candidate, "passed" if candidate.holds else "failed")
+        draws.settle(board, id, search, candidate, "passed" if candidate.holds else "failed")
 
 
 def _on_mark(board: Board, id: str, search: Search, candidate: Candidate, sample: Sample) -> None:
@@ -147,11 +146,11 @@ def _rate(board: Board, id: str, search: Search, candidate: Candidate) -> None:
     if judges and len(marks) == len(judges.models):
         candidate.rating = min(marks) if judges.rank == "min" else fmean(marks) - judges.spread * pstdev(marks)
     candidate.level = "judges" if candidate.holds else candidate.level
-    asking.settle(board, id, search, candidate, "passed" if candidate.holds else "failed")
+    draws.settle(board, id, search, candidate, "passed" if candidate.holds else "failed")
 
 
 def _is_busy(board: Board, search: Search) -> bool:
-    return bool(asking.out_for(board, search) or search.having("due") or (search.wants and not search.ceiling))
+    return bool(draws.out_for(board, search) or search.having("due") or (search.wants and not search.ceiling))
 
 
 def resume(board: Board, id: str, search: Search) -> None:
@@ -183,11 +182,11 @@ def advance(board: Board, id: str, search: Search) -> None:
         _rate(board, id, search, candidate)
     batch = POLICIES[how.strategy](search, how)
     if not (why := stopping.reason(search, how, has_more=bool(batch))):
-        asking.ask_for(board, id, search, batch)
+        draws.ask_for(board, id, search, batch)
         return
-    asking.dismiss(board, search)
+    draws.dismiss(board, search)
     for candidate in search.having("waiting", "due", "vetting"):
-        asking.settle(board, id, search, candidate, "unchecked")
+        draws.settle(board, id, search, candidate, "unchecked")
     subject.conclude(board, id, search, why)
 
 
@@ -206,8 +205,8 @@ def dispatch(board: Board) -> bool:
     """Send out what has waited its turn. True if a search met a ceiling, and has gone on from there."""
     state = board.state
     while state.vetting and _has_room(board):
-        if (search := asking.search_at(board, id := state.vetting.pop(0))) and (due := search.having("due")):
+        if (search := draws.search_at(board, id := state.vetting.pop(0))) and (due := search.having("due")):
             _vet(board, id, search, due[0])
-    if (stopped := asking.dispatch(board)) and (search := asking.search_at(board, stopped)):
+    if (stopped := draws.dispatch(board)) and (search := draws.search_at(board, stopped)):
         advance(board, stopped, search)
     return bool(stopped)

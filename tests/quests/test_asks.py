@@ -94,3 +94,35 @@ def test_whatever_agents_and_people_do_remaining_never_grows(seed):
             assert later - tries == (state == "TODO" and then in ("TODO", "DONE"))
             assert (later == 3) == (state == "TODO" and then == "DONE")
     assert (run.state.status == "verified") == all(run.states()[item] == "verified" for item in items)
+
+
+def test_a_doubted_answer_keeps_its_place_on_the_ladder():
+    plan = """
+    budget: {replans: 0}
+    nodes: {a: {run: x, post: {cmd: c}, fallbacks: {ask: {prompt: p, tries: 1}},
+                judges: {models: ['x:a', 'x:b', 'x:c'], questions: q}}}
+    """
+    run = Simulation(plan, {"a": ["failed"]}, lambda request: {"answers": [False]}).run()
+    assert submit(run, "a", "unjudged").run().open() == [("a", "review")]
+    assert run.answer("e1", "reject").run().open() == [("a", "exhausted")]
+
+
+@pytest.mark.parametrize(
+    ("change", "sibling"),
+    [
+        ("{x: {run: x}, a: {needs: x}}", [("TODO", 0), ("TODO", 1)]),
+        ("{a: {run: x}}", [("TODO", 0), ("DONE", 0), ("PASS", 0)]),
+    ],
+)
+def test_a_bridge_leaves_a_sibling_alone_unless_it_changes_what_is_asked(change, sibling):
+    plan = "nodes: {a: {for_each: [1, 2], ask: {prompt: p, tries: 2}, post: {cmd: c}, alternatives: {nodes: X}}}"
+    plan = plan.replace("X", change)
+    run = submit(Simulation(plan).run(), "a[0]", "failed").run()
+    submit(submit(run, "a[0]", "failed"), "a[1]", "failed").run()
+    assert told(run, "a[1]") == sibling
+
+
+def test_a_final_ask_that_fails_takes_its_bridge_back():
+    plan = "nodes: {a: {pre: {file: f}, ask: {prompt: p, tries: 1, final: true}, post: {cmd: c}}}"
+    run = Simulation(plan, {"a": ["unmet"]}, lambda request: {"nodes": {"b": {"run": "touch f"}}}).run()
+    assert (submit(run, "a", "failed").run().state.status, list(run.states())) == ("aborted", ["a"])

@@ -6,7 +6,7 @@ from replan.planner.errors import PlanError, Problem
 from replan.planner.evidence import Fact
 from replan.planner.plan.actions import Action
 from replan.planner.plan.selection import Generate
-from replan.planner.proposing import asking, rehearsals, rules, trials
+from replan.planner.proposing import rehearsals, rules, trials
 from replan.planner.proposing.requests import as_feedback
 from replan.planner.recovery import ladder
 from replan.planner.recovery.escalations import escalate
@@ -14,6 +14,7 @@ from replan.planner.recovery.quarantine import signature
 from replan.planner.run.board import Board
 from replan.planner.run.messages import Outcome, Sample, Vet
 from replan.planner.run.state import Trouble
+from replan.planner.search import draws
 from replan.planner.search.candidates import Candidate, Search
 from replan.planner.search.sameness import shape
 
@@ -82,12 +83,12 @@ def conclude(board: Board, id: str, search: Search, why: str) -> None:
                 return
             candidate.reply, trouble.search = None, search
     if why in ("tokens", "usd", "deadline"):
-        escalate(board, id, "budget", [asking.ceiling_fact(board, why), *trouble.facts])
+        escalate(board, id, "budget", [draws.ceiling_fact(board, why), *trouble.facts])
         return
     if search.sample:
         board.note("chosen", id, search=search.id, candidate=None, why=why)
     if why == "outage":
-        asking.drop_search(board, id)
+        draws.drop_search(board, id)
         ladder.hand_over(board, id, [Fact("the proposer", "a reply", search.flaw), *trouble.facts])
         return
     trouble.search = None
