@@ -97,7 +97,7 @@ def _attend(evaluation: "Evaluation", folder: Path, parallel: int, quiet: bool) 
     from loguru import logger
 
     from replan.cli.output import say
-    from replan.cli.session import INTERRUPTED
+    from replan.cli.session import INTERRUPTED, until_signalled
     from replan.evals.text import progress_line
 
     logging.getLogger("temporalio").addHandler(logging.NullHandler())
@@ -109,8 +109,8 @@ def _attend(evaluation: "Evaluation", folder: Path, parallel: int, quiet: bool) 
             say(f"[{next(done)}/{evaluation.size}] {progress_line(trial)}", sys.stderr)
 
     try:
-        return asyncio.run(evaluation.carry_out(folder, parallel, tell))
-    except KeyboardInterrupt:
+        return asyncio.run(until_signalled(evaluation.carry_out(folder, parallel, tell), _AGAIN))
+    except (KeyboardInterrupt, asyncio.CancelledError):
         say(f"Interrupted. {_AGAIN}", sys.stderr)
         raise Exit(INTERRUPTED) from None
 

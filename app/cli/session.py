@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Coroutine
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from replan.activities.ledger import tables
 from replan.activities.ledger.store import Ledger
@@ -16,6 +16,8 @@ from replan.client.background import drive_in_background
 from replan.planner.errors import EngineError
 from replan.planner.run.messages import Answer
 from replan.views.status import RunView
+
+T = TypeVar("T")
 
 VERIFIED, ABORTED, WAITING, INTERRUPTED = 0, 1, 3, 130
 
@@ -39,7 +41,7 @@ def attend(
 
             with progress(view, quiet) as show:
                 work = drive(view, answer=answer, wait=wait, answer_only=detach, on_change=show)
-                asyncio.run(_until_signalled(work, run.id))
+                asyncio.run(until_signalled(work, f"Go on with: replan resume {run.id}"))
         except (KeyboardInterrupt, asyncio.CancelledError):
             interrupted = True
         except EngineError as error:
@@ -60,7 +62,7 @@ def attend(
     return INTERRUPTED if interrupted else 0 if detach else WAITING
 
 
-async def _until_signalled(work: Coroutine[Any, Any, None], run: str) -> None:
+async def until_signalled(work: Coroutine[Any, Any, T], way_on: str) -> T:
     """The first signal stops the work in good order. A second ends the process at once, as a crash would."""
     task, loop = asyncio.create_task(work), asyncio.get_running_loop()
 
@@ -68,10 +70,10 @@ async def _until_signalled(work: Coroutine[Any, Any, None], run: str) -> None:
         if not task.cancelling():
             task.cancel()
             return
-        os.write(2, f"\nGo on with: replan resume {run}\n".encode())
+        os.write(2, f"\n{way_on}\n".encode())
         os._exit(INTERRUPTED)
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             loop.add_signal_handler(number, stop)
-    await task
+    return await task

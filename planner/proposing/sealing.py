@@ -11,14 +11,14 @@ from replan.planner.run.messages import Sealing
 _VARIABLE = re.compile(r"\$\{\{.*?\}\}|\$\{[^}]*\}|\$\w+")
 
 
-def sealings_of(plan: Plan) -> list[Sealing]:
+def sealings_of(plan: Plan) -> tuple[Sealing, ...]:
     """One for each node that has sealed checks, so that what one node shows stays sealed for another."""
     found = {}
     for node in (node for node in _nodes(plan) if node.sealed):
         writes = (path for each in (node, *node.fallbacks) if each.generate for path in each.generate.writes)
         sealing = Sealing(_globs(_words(node.sealed)), _globs(_words(node.post)), _globs(writes))
         found[str(sealing)] = sealing
-    return list(found.values())
+    return tuple(found.values())
 
 
 def _nodes(holder: Plan | Bridge) -> Iterator[Node]:

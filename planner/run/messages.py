@@ -1,6 +1,5 @@
 """What goes into the state machine (events) and what comes out (commands). Time arrives with each event."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -233,7 +232,7 @@ class Attempt:
     guard: Guard | None = None
     errand: Errand | None = None
     delivery: Delivery | None = None
-    sealing: Sequence[Sealing] = ()
+    sealing: tuple[Sealing, ...] = ()
     submitted: dict[str, list[str]] | None = None
     """Which of `output`, `item` and `nodes.ID` stand for a submission, each with its `allow_hosts`."""
 

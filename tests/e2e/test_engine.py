@@ -37,6 +37,7 @@ def processes_of(home):
     return found
 
 
+@pytest.mark.slow
 def test_commands_that_start_at_once_share_one_server_which_then_stops_itself(fresh):
     fresh.write("f.py", "def f(): return 1")
     fresh.write("plan.yaml", "nodes: {a: {run: sleep 1}, b: {call: 'f:f'}}")

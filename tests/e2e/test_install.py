@@ -11,6 +11,8 @@ import pytest
 
 from support.cli import ROOT, states
 
+pytestmark = pytest.mark.slow
+
 
 def sh(*command, cwd=None):
     done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)

@@ -2,8 +2,11 @@ import json
 import time
 
 import psutil
+import pytest
 
 from support.cli import outputs, states
+
+pytestmark = pytest.mark.slow
 
 GB = 1 << 30
 

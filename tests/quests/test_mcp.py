@@ -16,7 +16,7 @@ GATE = """
 prompt: "Repeat the code of ${{ item.name }}"
 example: "000"
 secrets: [GATE_TOKEN]
-post: [{expr: "output != 'leak' || secrets.GATE_TOKEN == ''"}, {expr: size(output) < 4}]
+post: [{cmd: 'echo "$GATE_TOKEN"; test "$O" != leak', env: {O: "${{ output }}"}}, {expr: size(output) < 4}]
 sealed: [{expr: output == item.code && 'xyzzy' != ''}]
 """
 CODES = {"ann": "007", "bob": "12", "cy": "[1]", "dee": "never-shown"}
