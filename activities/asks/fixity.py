@@ -12,6 +12,8 @@ from pathlib import Path
 from replan.activities.sandbox.layers import is_cache
 from replan.planner.evidence import Fact
 
+AS_AT_SCAN = "the gate's files as they were at scan"
+
 
 def digest(workspace: Path, pattern: str) -> str:
     """Of the names and contents of the files that a glob names, so that one more is a change too."""
@@ -27,9 +29,7 @@ def digest(workspace: Path, pattern: str) -> str:
 
 def changed(workspace: Path, fixed: Mapping[str, str]) -> list[Fact]:
     return [
-        Fact(pattern, "the gate's files as they were at scan", "changed")
-        for pattern, known in fixed.items()
-        if digest(workspace, pattern) != known
+        Fact(pattern, AS_AT_SCAN, "changed") for pattern, known in fixed.items() if digest(workspace, pattern) != known
     ]
 
 

@@ -7,6 +7,7 @@ from replan.activities.attempts.checks import evaluate
 from replan.activities.attempts.scope import Scope
 from replan.activities.selection.sealing import evaluate_post
 from replan.planner.evidence import Fact
+from replan.planner.plan.expressions import ExpressionError
 from replan.planner.run.messages import Result
 
 
@@ -14,6 +15,13 @@ def judge_submission(scope: Scope) -> tuple[Result, list[Fact]]:
     """A gate that has changed, before its checks or during them, can neither pass nor fail."""
     if facts := _changes(scope):
         return "unknown", facts
+    secrets = scope.bench.secrets
+    try:
+        scope.output = secrets.reveal(scope.output)  # It came masked.
+    except ExpressionError as error:
+        return "unknown", [Fact("output", "the answer as it was given", str(error))]
+    if scope.sandbox and secrets.mask(scope.output) != scope.output:
+        return "unknown", [Fact("output", "no secret's text, which checks in the sandbox may not see", "some")]
     judged = _by_its_checks(scope)
     return ("unknown", facts) if (facts := _changes(scope)) else judged
 

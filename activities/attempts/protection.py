@@ -22,6 +22,7 @@ MOST_DELETED = 5
 """Of the files that were there before the run, and that no `writes` names."""
 _PART_OF_A_CHECK = re.compile(r"\.(ba|z)?sh$|check|test|verif|valid")
 _SCRIPT_BYTES = 1 << 18
+_MOST_HINTED = 10
 
 
 class Protection:
@@ -62,11 +63,25 @@ class Protection:
                 for f in violations(empty, guard.nonempty, guard.writes, [])
             ]
             facts += self._sweeping(changes)
-        return _with_hint([*violations(changes, protected, guard.writes, []), *facts])
+        return self._with_hint([*violations(changes, protected, guard.writes, []), *facts], changes)
 
     def against_checks(self, changes: list[Change]) -> list[Fact]:
         changes = [change for change in changes if not _only_made_executable(change)]
-        return _with_hint(violations(changes, self._fixed, self._guard.writes, self._always))
+        return self._with_hint(violations(changes, self._fixed, self._guard.writes, self._always), changes)
+
+    def _with_hint(self, facts: list[Fact], changes: list[Change]) -> list[Fact]:
+        """The hint comes second, so that it stays when a long list is cut."""
+        if not facts:
+            return []
+        liftable = {fact.where for fact in facts} - {fact.where for fact in violations(changes, [], [], self._always)}
+        paths = sorted(pattern(change.path) for change in changes if change.path in liftable)
+        hint = "only the plan's `writes` can allow that"
+        if paths:
+            listed = [*self._guard.writes, *paths[:_MOST_HINTED]]
+            line = ", ".join(each if re.fullmatch(r"/[\w./-]+", each) else json.dumps(each) for each in listed)
+            more = f", and {len(paths) - _MOST_HINTED:,} more paths" * (len(paths) > _MOST_HINTED)
+            hint += f": its author can give the node `writes: [{line}]`{more}"
+        return [facts[0], Fact("protected", None, hint), *facts[1:]]
 
     def _sweeping(self, changes: list[Change]) -> list[Fact]:
         """No check can speak for files that it does not look at, so a repair may not clear many away."""
@@ -140,7 +155,3 @@ def _only_made_executable(change: Change) -> bool:
     if not before or not after or before.type != "file":
         return False
     return after == replace(before, mode=before.mode | (after.mode & (stat.S_IXUSR | stat.S_IXGRP | stat.S_IXOTH)))
-
-
-def _with_hint(facts: list[Fact]) -> list[Fact]:
-    return [*facts, Fact("protected", None, "only the plan's `writes` can allow that")] if facts else []

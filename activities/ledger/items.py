@@ -6,7 +6,7 @@ to read the history. A lease only keeps agents apart: it decides nothing, and so
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, get_args
@@ -15,8 +15,9 @@ from pydantic_core import to_json
 from sqlalchemy import ColumnElement, Executable, bindparam, case, func, select, update
 
 from replan.activities.ledger import tables
+from replan.planner.asks.states import Told, told_state
 from replan.planner.evidence import Fact
-from replan.planner.run.messages import Entry, ItemState
+from replan.planner.run.messages import Entry
 
 if TYPE_CHECKING:
     from replan.activities.ledger.store import Ledger
@@ -49,7 +50,7 @@ class Item:
     node: str
     place: int
     seq: int
-    state: ItemState
+    state: Told
     tries: int
     facts: str
     opened: int | None
@@ -61,6 +62,17 @@ class Item:
         return [Fact(**fact) for fact in json.loads(self.facts)]
 
 
+def quest_table(inputs: Mapping[str, Any]) -> str | None:
+    """The digest of a quest's input. None for any other run."""
+    listed = inputs.get("quest")
+    return listed.get("table") if isinstance(listed, dict) else None
+
+
+def remaining_by_run(ledger: "Ledger") -> dict[str, int]:
+    query = select(_COLUMN.run, func.count()).where(_COLUMN.state == "TODO").group_by(_COLUMN.run).order_by(_COLUMN.run)
+    return dict(map(tuple, ledger.execute(query)))
+
+
 class Items:
     def __init__(self, ledger: "Ledger", run: str) -> None:
         self._ledger, self._run = ledger, run
@@ -68,6 +80,10 @@ class Items:
     def expect(self, nodes: Sequence[str]) -> None:
         """List a quest's items before any is open, so that `remaining` starts at its highest."""
         self._write([self._row(node, place, 0, {"state": "TODO", "tries": 0}) for place, node in enumerate(nodes)])
+
+    def take_over(self, passed: Sequence[Item]) -> None:
+        """List the items that a fork reuses. They never open, so no entry tells of them."""
+        self._write([self._row(each.node, each.place, 1, {"state": "PASS", "tries": each.tries}) for each in passed])
 
     def follow(self, entries: Sequence[Entry]) -> None:
         merged: dict[str, dict[str, object]] = {}  # PostgreSQL lets one statement change a row only once.
@@ -78,12 +94,13 @@ class Items:
         self._write(list(merged.values()))
 
     def _row(self, node: str, place: int, seq: int, data: dict[str, object]) -> dict[str, object]:
-        told = {key: data.get(key) for key in ("state", "tries", "opened")}
+        told = {key: data.get(key) for key in ("tries", "opened")} | {"state": told_state(data)}
         more = {"facts": to_json(data.get("facts", [])).decode(), "lease": data.get("lease", 0.0), "until": 0.0}
         return {"run": self._run, "node": node, "place": place, "seq": seq} | told | more
 
     def _write(self, rows: list[dict[str, object]]) -> None:
-        self._ledger.execute(_upsert(self._ledger.insert), rows)
+        if rows:
+            self._ledger.execute(_upsert(self._ledger.insert), rows)
 
     def lease(self, agent: str) -> Item | None:
         """The item that this agent has, or else the first that nobody has."""
@@ -110,7 +127,7 @@ class Items:
 
     def counts(self) -> dict[str, int]:
         query = select(_COLUMN.state, func.count()).where(_OF_RUN).group_by(_COLUMN.state)
-        return dict.fromkeys(get_args(ItemState), 0) | dict(map(tuple, self._ledger.execute(query, {"of": self._run})))
+        return dict.fromkeys(get_args(Told), 0) | dict(map(tuple, self._ledger.execute(query, {"of": self._run})))
 
 
 @cache

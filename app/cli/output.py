@@ -13,6 +13,7 @@ from pydantic_core import to_json
 
 from replan.planner.errors import PlanError, ReplanError
 from replan.planner.run.messages import DONE_WHEN, Entry
+from replan.views.labels import WAITING, waiting_labels
 from replan.views.model import Escalation, NodeStatus, RunStatus, RunSummary
 from replan.views.units import clock, span
 from replan.views.units import count as count
@@ -88,13 +89,13 @@ def node_rows(nodes: Mapping[str, NodeStatus], most: int | None) -> tuple[list[R
     urgency = {state: rank for rank, state in enumerate(STYLES)}
     shown = sorted(ids, key=lambda id: urgency[nodes[id].state])[:most]
     place = {id: index for index, id in enumerate(ids)}
-    rows = []
+    rows, waiting = [], waiting_labels(nodes)
     for id in sorted(shown, key=lambda id: (id.startswith("@"), place[id.partition("[")[0]], place[id])):
         node = nodes[id]
         label: str = (
             "accepted" if node.override else "skipped" if node.skipped else "reused" if node.reused else node.state
         )
-        label = {True: "undone", False: "not undone", None: label}[node.undone]
+        label = {True: "undone", False: "not undone", None: waiting.get(id, label)}[node.undone]
         notes = [
             f"{done[id]:,}/{node.items:,} items" if node.items is not None else "",
             count(node.attempts, "attempt") if node.attempts > 1 else "",
@@ -105,8 +106,11 @@ def node_rows(nodes: Mapping[str, NodeStatus], most: int | None) -> tuple[list[R
 
 
 def tally(nodes: Mapping[str, NodeStatus]) -> str:
-    states = Counter("accepted" if n.override else n.state for id, n in nodes.items() if not id.startswith("@"))
-    return ", ".join(f"{states[state]:,} {state}" for state in (*reversed(STYLES), "accepted") if states[state])
+    waiting = waiting_labels(nodes)
+    states = Counter("accepted" if n.override else waiting.get(id, n.state) for id, n in nodes.items() if id[0] != "@")
+    return ", ".join(
+        f"{states[state]:,} {state}" for state in (*reversed(STYLES), *WAITING, "accepted") if states[state]
+    )
 
 
 def _headline(run: RunStatus) -> str:
@@ -140,32 +144,59 @@ def print_status(run: RunStatus, every_node: bool) -> None:
     _print_next_steps(run, sys.stdout)
 
 
-def _escalation_texts(escalations: list[Escalation]) -> Iterator[str]:
+def _escalation_texts(escalations: list[Escalation], *, bare: bool = False) -> Iterator[str]:
     if not escalations:
         return
     from replan.activities.ledger.store import Ledger
+    from replan.views.asks import explained, unreadable
     from replan.views.reasons import escalation_text
     from replan.views.searches import behind
 
     with Ledger() as ledger:
-        yield from (escalation_text(each, behind(ledger, each)) for each in escalations)
+        for each in (explained(ledger, each) if bare else each for each in escalations):
+            try:
+                text = escalation_text(each, behind(ledger, each))
+            except Exception as error:  # It must not hide the others.
+                text = escalation_text(unreadable(each, error), None)
+            yield text
+
+
+def _print_settled(run: RunStatus, file: TextIO) -> None:
+    """A quest whose last item is settled may end as aborted, which is no failure of that last answer."""
+    from replan.activities.ledger.items import Items
+    from replan.activities.ledger.store import Ledger
+
+    with Ledger() as ledger:
+        counts = Items(ledger, run.id).counts()
+    if counts["DONE"] and not (counts["TODO"] or counts["REVIEW"]):
+        settled = f"Every item is settled: {counts['PASS']:,} PASS, {counts['DONE']:,} DONE."
+        say(f"\n{settled} A run with a DONE item ends as aborted, and its results are kept.", file)
 
 
 def _print_next_steps(run: RunStatus, file: TextIO) -> None:
     if left := [id for id, node in run.nodes.items() if node.undone is False]:
         say(f"\nNot undone: {', '.join(left[:20])}; see `replan history {run.id}`", file)
-    for text in _escalation_texts(run.escalations[:_MOST_ESCALATIONS]):
+    for text in _escalation_texts(run.escalations[:_MOST_ESCALATIONS], bare=True):
         say("\n" + text, file)
     if len(run.escalations) > _MOST_ESCALATIONS:
         say(f"\n... and {len(run.escalations) - _MOST_ESCALATIONS:,} more; see `replan inbox`", file)
     if (asked := sum(node.item == "TODO" for node in run.nodes.values())) and run.status != "aborted":
         say(f"\nAn answer is asked for {asked:,}. See what with: replan quest next {run.id}", file)
+    if run.status == "aborted" and any(node.item == "DONE" for node in run.nodes.values()):
+        _print_settled(run, file)
     if run.status == "interrupted":
         say(f"\nGo on with: replan resume {run.id}", file)
 
 
 def print_inbox(escalations: list[Escalation]) -> None:
+    from replan.activities.ledger.items import remaining_by_run
+    from replan.activities.ledger.store import Ledger
+
     say("\n\n".join(_escalation_texts(escalations)) or "Nothing waits for a person.")
+    with Ledger() as ledger:
+        for run, asked in remaining_by_run(ledger).items():
+            if ledger.standing(run) not in ("stopping", "aborted"):
+                say(f"\n{run} asks for {count(asked, 'answer')}. See what with: replan quest next {run}")
 
 
 def print_runs(runs: list[RunSummary]) -> None:

@@ -55,7 +55,7 @@ def scan(
     for note in notes:
         say(f"note: {note}", sys.stderr)
     tally = _at_the_desk(run.id, scanning.open_items)
-    count = sum(vars(tally).values()) - tally.remaining
+    count = tally.TODO + tally.PASS + tally.REVIEW + tally.DONE
     text = f"{run.id}: {count:,} items, {tally.remaining:,} remaining. An agent starts with: {next_command(run.id)}"
     _print({"id": run.id, "items": count, **vars(tally), "notes": notes}, text, json)
 
@@ -102,8 +102,8 @@ def status(id: QuestId, json: Json = False) -> None:
     from replan.quests.words import tally_text
 
     with Ledger() as ledger:
-        tally = Desk(ledger, id).status()
-    _print(tally, tally_text(tally), json)
+        tally = (desk := Desk(ledger, id)).status()
+        _print(tally, tally_text(tally, desk.cancellation() if tally.cancelled else None), json)
 
 
 @quest.command()

@@ -15,8 +15,7 @@ from replan.planner.errors import BadInput, EngineError
 
 _UNTROUBLED = (None, 0, 1, 3)
 """It still runs, or it exited because the run is verified, aborted or waiting."""
-
-
+_REFUSED = 2
 LINGER_SECONDS = 60
 
 
@@ -37,7 +36,8 @@ def drive_in_background(ledger: Ledger, run: tables.Run, *options: str) -> None:
     while not (is_held(folder.driver_lock) and ledger.standing(run.id)) and process.poll() is None:
         time.sleep(0.02)
     if process.returncode not in _UNTROUBLED and process.returncode > 0:  # One that was killed has said nothing.
-        raise EngineError(tail(log, min(1400, log.stat().st_size - logged)).removeprefix("error: "))
+        kind = BadInput if process.returncode == _REFUSED else EngineError
+        raise kind(tail(log, min(1400, log.stat().st_size - logged)).removeprefix("error: "))
     threading.Thread(target=process.wait, daemon=True).start()  # A caller that lives on must not collect zombies.
 
 

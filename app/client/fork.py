@@ -14,6 +14,7 @@ from secrets import token_hex
 from typing import Any
 
 from replan.activities.ledger import tables
+from replan.activities.ledger.items import Items, quest_table
 from replan.activities.ledger.store import Ledger, Receipt, is_digest
 from replan.activities.secrets import Secrets
 from replan.client.create import Created, create
@@ -74,6 +75,9 @@ class Draft:
         self._require_free_id()
         if not parent.workspace.is_dir():
             raise BadInput(f"the workspace of run {run}, {parent.workspace}, is gone")
+        self._table = quest_table(parent.first_plan.inputs)
+        if self._table and (plan or inputs):
+            raise BadInput(f"a fork of the quest {run} keeps its gate and inputs; for others, scan a new quest")
         self._plan = stored = checked(plan, inputs or {}) if plan else _own_plan(parent, inputs or {})
         if plan:  # Functions are compared by the names that they are stored under.
             stored = Plan.model_validate(
@@ -85,6 +89,11 @@ class Draft:
         self._decision = decision = reuse.decide(
             stored, start, pasts, parent.first_plan.inputs, files, parent.first_plan.tools
         )
+        if self._table and not decision.lists:
+            raise BadInput(
+                f"a fork of the quest {run} starts from one item, as in --from 'item[0]', and also asks again "
+                "for each that did not pass; to ask for them all, scan a new quest"
+            )
         approval = reuse.guards(
             stored, decision, pasts, parent_ended=parent.view.ended, bridged=parent.definitions.proposed
         )
@@ -130,7 +139,16 @@ class Draft:
             run.context = json.dumps(_context(parent.context, json.loads(run.context), self._proposer is not None))
             ledger.set_context(run.id, run.context)
             ledger.save_all(list(self._receipts(run)))
+            self._list_items(run)
         return created
+
+    def _list_items(self, run: tables.Run) -> None:
+        ledger, parent, reused = self._ledger, self._parent.run.id, set(self._decision.reused)
+        items, old = Items(ledger, run.id), Items(ledger, parent).all()
+        if self._table:
+            ledger.put(run.id, ledger.get(parent, self._table))
+            items.expect([each.node for each in old])
+        items.take_over([each for each in old if each.node in reused])
 
     def _receipts(self, run: tables.Run) -> Iterator[Receipt]:
         parent, decision = self._parent, self._decision
@@ -145,6 +163,8 @@ class Draft:
             began, node = outcome["began"] and at, self._plan.nodes.get(receipt.node)
             had_approve = bool(node and node.approve and receipt.node in reused)
             outcome = outcome | {"began": began, "ended": at, "reused": True, HAD_APPROVE: had_approve}
+            if outcome["result"] == "unjudged":  # Its judges have passed it since.
+                outcome["result"] = "verified"
             outcome[WROTE] = parent.wrote(receipt.node)
             yield replace(
                 receipt,

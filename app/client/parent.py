@@ -38,6 +38,7 @@ class Parent:
         self.definitions = Definitions(self.first_plan.nodes)
         self._ran_as: dict[str, Node] = {}
         self._searched: set[str] = set()
+        self._repaired: set[str] = set()
         self._secrets = Secrets(self.context["secrets"], os.environ, run.signing_key)
         for entry in self.view.catch_up():
             data, id = entry.data, entry.node or ""
@@ -48,6 +49,8 @@ class Parent:
                 self._ran_as[id] = self._ran_as.get(id, node) if data["step"] == "recheck" else node
             elif entry.kind == "search":
                 self._searched.add(id)
+            elif entry.kind == "repair":
+                self._repaired.add(id)
         self.attempts: defaultdict[str, list[tuple[Receipt, dict[str, Any]]]] = defaultdict(list)
         """Each node's receipts with their outcomes, oldest first."""
         for receipt in ledger.all_receipts(run.id):
@@ -99,7 +102,9 @@ class Parent:
             return Past(definition, accepted=bool(node and node.override))
         (last, outcome), listing = attempts[-1], self.listing(id)
         passed = outcome.get("result") == "verified"
-        verified = passed and node is not None and node.state == "verified"
+        judged = outcome.get("result") == "unjudged" and node is not None and not node.override
+        verified = (passed or judged) and node is not None and node.state == "verified"
+        only_asked = definition.ask is not None and id not in self._repaired  # Asking has no effect.
         acts = [] if listing else [end for receipt, end in attempts if receipt.began and not end.get("skipped")]
         # An interrupted run may have a verdict that its history never received.
         untold = passed and node is not None and not verified
@@ -113,7 +118,7 @@ class Parent:
             secrets=frozenset(name for name in unlisted if f"[secret {name} ".encode() in outputs),
             items=node.items if node and listing else None,
             started=bool(acts),
-            in_doubt=bool(acts) and (untold or acts[-1].get("result") not in _SETTLED),
+            in_doubt=bool(acts) and not only_asked and (untold or acts[-1].get("result") not in _SETTLED),
             proposed=node is not None and node.origin == "proposer",
         )
 

@@ -4,9 +4,10 @@ from replan.console.models import Case
 from replan.console.searches import funnel
 from replan.console.texts import action_text, fact_texts, line
 from replan.planner.run.messages import Entry, split_id
+from replan.views.asks import explained, unreadable
 from replan.views.dossier import blocked_by, effects, tried_before
 from replan.views.model import Escalation
-from replan.views.reasons import meaning_of
+from replan.views.reasons import effect_of, meaning_of
 from replan.views.searches import behind
 from replan.views.watched import Definition, WatchedRun
 
@@ -17,7 +18,34 @@ def can_undo(view: WatchedRun) -> bool:
     return any(node.state == "verified" and view.definition(id).get("undo") for id, node in view.nodes.items())
 
 
+def bare_case(escalation: Escalation, error: Exception) -> Case:
+    """From the escalation alone, so that one whose run cannot be read is still listed, and can be answered."""
+    return Case(
+        run=escalation.run,
+        run_goal="",
+        id=escalation.id,
+        node=escalation.node,
+        goal="",
+        action="",
+        replacement="",
+        asked=None,
+        reason=escalation.reason,
+        meaning=meaning_of(escalation, None),
+        at=escalation.at,
+        facts=fact_texts(unreadable(escalation, error).facts),
+        search=None,
+        tried=[],
+        tried_earlier=0,
+        blocked=[],
+        blocked_total=0,
+        answers={each: effect_of(each, escalation, None) for each in escalation.answers},
+        budget={},
+        can_undo=False,
+    )
+
+
 def case(view: WatchedRun, escalation: Escalation) -> Case:
+    escalation = explained(view.ledger, escalation)
     id = escalation.node or ""
     known = id in view.nodes
     entries = view.ledger.entries(view.run.id, node=id) if id else []
@@ -29,8 +57,9 @@ def case(view: WatchedRun, escalation: Escalation) -> Case:
         id=escalation.id,
         node=escalation.node,
         goal=view.nodes[split_id(id)[0]].goal if known else "",
-        action=action_text(view.definition(id)) if known else "",
-        replacement=action_text(_replacement(entries)),
+        action=action_text(view.definition(id)) if known and not escalation.asked else "",
+        replacement="" if escalation.asked else action_text(_replacement(entries)),
+        asked=escalation.asked,
         reason=escalation.reason,
         meaning=meaning_of(escalation, search),
         at=escalation.at,

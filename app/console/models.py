@@ -6,7 +6,7 @@ from typing import Any, Generic, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from replan.planner.run.messages import Choice
-from replan.views.model import Standing
+from replan.views.model import Asked, Standing
 from replan.views.watched import Pause, Span
 
 T = TypeVar("T")
@@ -110,6 +110,8 @@ class Case(Model):
     """The node's action in the plan, as YAML."""
     replacement: str
     """The action that last took its place, if one did."""
+    asked: Asked | None
+    """For an `ask`: the question and the answer."""
     reason: str
     meaning: str
     at: float

@@ -8,7 +8,7 @@ from fastapi.security import HTTPBearer
 
 from replan.activities.ledger.store import Ledger
 from replan.console import models, nodes, runs, searches
-from replan.console.cases import case
+from replan.console.cases import bare_case, case
 from replan.console.models import Page, page_of
 from replan.console.steering import Steering
 from replan.console.texts import line
@@ -59,8 +59,11 @@ def routes(ledger: Ledger) -> APIRouter:
         found = sorted((each for run in watched.summaries() for each in run.escalations), key=lambda each: each.at)
 
         def show(escalation: Escalation) -> models.Case:
-            with watched.open(escalation.run) as view:
-                return case(view, escalation)
+            try:
+                with watched.open(escalation.run) as view:
+                    return case(view, escalation)
+            except Exception as error:
+                return bare_case(escalation, error)
 
         return page_of(found, page, size, show)
 

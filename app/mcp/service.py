@@ -15,7 +15,7 @@ from replan.mcp.settings import Settings
 from replan.mcp.sight import Sight
 from replan.planner.errors import BadInput, PlanError
 from replan.quests.model import Judged, Turn
-from replan.quests.words import judged_text
+from replan.quests.words import FINISHED, FOR_A_PERSON, judged_text, left_text
 from replan.views.summary import Outline
 
 _MOST_PROBLEMS = 20
@@ -42,18 +42,18 @@ class Service:
             try:
                 turn = await asyncio.wait_for(seat.desk.next(call.agent or seat.name), model.MOST_WAIT)
             except TimeoutError:
-                turn = Turn(None, seat.desk.items.remaining(), wait=1)
+                turn = Turn(None, seat.desk.items.remaining(), wait=1, waits_for="engine")
         if turn.item is not None:
             step = "Do what the prompt says, then call quest_submit."
         elif turn.wait is not None:
             step = f"Not finished, but no item is free. Call quest_next again within {turn.wait:g} s."
         else:
-            step = "No item remains. The work is finished."
+            step = FINISHED if turn.finished else f"{FOR_A_PERSON}. Call quest_next once they have answered."
         return model.Assigned(**vars(turn), next_step=step)
 
     async def quest_submit(self, call: model.Submit) -> model.Ruled:
         async with self._seats.at(call.quest) as seat:
-            example = seat.desk.example(call.item)
+            example = await seat.desk.example(call.item)
             return _ruled(await seat.desk.submit(call.item, as_meant(call.data, example)))
 
     async def quest_give_up(self, call: model.GiveUp) -> model.Ruled:
@@ -112,5 +112,5 @@ def as_meant(data: Any, example: Any) -> Any:
 
 def _ruled(judged: Judged) -> model.Ruled:
     headline = judged_text(judged).partition("\n")[0]
-    left = f" Not finished: {judged.remaining:,} remaining." * bool(judged.remaining)
+    left = f" {left_text(judged)}" * (not judged.finished)
     return model.Ruled(**vars(judged), next_step=headline + f"{left} Call quest_next." * (judged.state != "TODO"))

@@ -7,6 +7,7 @@ the work done.
 import asyncio
 import json
 import os
+import shlex
 import time
 import uuid
 from collections.abc import AsyncIterator, Callable
@@ -14,13 +15,15 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from replan.activities.ledger.context import Context
-from replan.activities.ledger.items import Item, Items
+from replan.activities.ledger.items import Item, Items, quest_table
 from replan.activities.ledger.store import Ledger
 from replan.activities.secrets import Secrets
 from replan.client.background import wake
 from replan.planner import limits
+from replan.planner.asks.states import told_state
 from replan.planner.errors import BadInput, EngineError
 from replan.planner.evidence import Fact
+from replan.planner.plan.expressions import ExpressionError
 from replan.planner.plan.values import too_deep
 from replan.planner.run.messages import Submission, child_id, split_id
 from replan.quests.model import Judged, Tally, Turn
@@ -35,7 +38,9 @@ GROUP = "item"
 """The id of a quest's one node."""
 AGENT = "agent"
 """The name of an agent that gives none."""
-_VERDICTS: dict[str, Any] = {"PASS": "PASS", "REVIEW": "REVIEW", "TODO": "FAIL", "DONE": "FAIL"}
+_VERDICTS: dict[str, Any] = {"PASS": "PASS", "REVIEW": "REVIEW", "TODO": "FAIL", "DONE": "FAIL", "RECOVERING": "FAIL"}
+_STOPPED = ("stopping", "aborted")
+_AT_WORK = (None, "running")
 _KINDS: dict[type, str] = {dict: "an object", list: "a list"}
 _WATCH_SECONDS = 0.5
 _MOST_WAKES = 5
@@ -49,8 +54,9 @@ class Desk:
     def __init__(self, ledger: Ledger, id: str) -> None:
         self.ledger, self.run = ledger, ledger.run(id)
         self.items, context = Items(ledger, id), Context.of(self.run)
-        self.is_quest = isinstance(listed := context.inputs.get("quest"), dict) and "table" in listed
+        self.is_quest = quest_table(context.inputs) is not None
         self._secrets = Secrets(context.secrets, os.environ, self.run.signing_key)
+        self._has_secrets = bool(context.secrets)
         self._stack, self._connecting = AsyncExitStack(), asyncio.Lock()
         self._connection: Connection | None = None
 
@@ -62,7 +68,24 @@ class Desk:
         counts = self.items.counts()
         if not any(counts.values()) and b'"ask":' not in self.ledger.get(self.run.id, self.run.plan):
             raise BadInput(f"run {self.run.id} is no quest, and has no `ask` node")
-        return Tally(**counts, remaining=counts["TODO"])
+        standing = self.ledger.standing(self.run.id)
+        # A run also aborts by itself, when all is settled and some items are DONE.
+        cancelled = standing in _STOPPED and bool(counts["TODO"] or counts["REVIEW"] or not counts["DONE"])
+        if standing in ("verified", *_STOPPED):
+            counts |= {"DONE": counts["DONE"] + counts["RECOVERING"], "RECOVERING": 0}
+        return Tally(**counts, remaining=counts["TODO"], cancelled=cancelled)
+
+    def cancellation(self) -> str:
+        """That it was cancelled, and what can be done."""
+        id, unsettled = self.run.id, [each.node for each in self.items.all() if each.state != "PASS"]
+        if not (self.is_quest and unsettled):
+            return f"{id} was cancelled"
+        fork = shlex.join(["replan", "fork", id, "--from", unsettled[0], "--id", "NEW"])
+        return f"{id} was cancelled; its results can be exported, and a person can go on from its passes with: {fork}"
+
+    def _is_finished(self, remaining: int) -> bool:
+        """Outside a quest, any node, fallback or bridge that lies ahead may ask."""
+        return not remaining and (self.is_quest or self.ledger.standing(self.run.id) in ("verified", *_STOPPED))
 
     async def next(self, agent: str = AGENT) -> Turn:
         if not agent.strip() or not agent.isprintable() or len(agent) > 200:
@@ -79,8 +102,8 @@ class Desk:
 
     def _turn(self, agent: str) -> Turn | None:
         standing = self.ledger.standing(self.run.id)
-        if standing in ("stopping", "aborted") and self.items.remaining():
-            raise BadInput(f"{self.run.id} was cancelled")
+        if standing in _STOPPED and self.status().cancelled:
+            raise BadInput(self.cancellation())
         if item := self.items.lease(agent):
             brief = self._brief(item)
             told = self._secrets.blur({key: brief[key] for key in ("fields", "prompt", "example")})
@@ -88,14 +111,18 @@ class Desk:
                 self._name(item), self.items.remaining(), **told, facts=self._told(item.last_facts()), tries=item.tries
             )
         soonest, opening = self.items.outlook()
-        if soonest is None:  # Outside a quest, an `ask` may lie ahead of the nodes that are running.
-            return Turn(None, self.status().remaining) if self.is_quest or standing not in (None, "running") else None
-        wait = soonest - time.time()
-        return None if opening or wait <= 0 else Turn(None, self.items.remaining(), wait=round(wait, 1))
+        if soonest is not None and not opening:
+            wait = soonest - time.time()
+            return Turn(None, self.items.remaining(), wait=round(wait, 1), waits_for="agents") if wait > 0 else None
+        if self._is_finished(remaining := self.status().remaining):
+            return Turn(None, 0, finished=True)
+        # The items were read between two looks at the run, so that a verdict in between is not taken for a halt.
+        halted = standing == self.ledger.standing(self.run.id) == "waiting"
+        return Turn(None, remaining, waits_for="person") if halted else None
 
     async def submit(self, name: str, data: Any = None, *, give_up: str | None = None) -> Judged:
         """Raises BadInput, and changes nothing, if the item takes no submission or the data is malformed."""
-        item = self._open_item(name)
+        item = await self._open_item(name)
         submission = Submission(item.node, uuid.uuid4().hex)
         if give_up is None:
             submission.data = self._packed(item, data)
@@ -129,30 +156,37 @@ class Desk:
             entries = self.ledger.entries(self.run.id, node=item.node, after=item.seq)
             told = [entry for entry in entries if entry.kind == "item"]
             for entry in (entry for entry in told if entry.data.get("submission") == id):
-                state, facts = entry.data["state"], self._told(facts_of(entry))
-                return Judged(_VERDICTS[state], state, entry.data["tries"], facts, self.items.remaining())
+                state, facts = told_state(entry.data), self._told(facts_of(entry))
+                left = self.items.remaining()
+                return Judged(_VERDICTS[state], state, entry.data["tries"], facts, left, self._is_finished(left))
             if refusal and told:
-                now = told[-1].data["state"]
+                now = told_state(told[-1].data)
                 raise BadInput(f"another submission for item {self._name(item)} came first, and it is now {now}")
             if standing in ("stopping", "aborted", "verified"):
-                raise BadInput(f"{self.run.id} {'has ended' if standing == 'verified' else 'was cancelled'}")
+                raise BadInput(f"{self.run.id} has ended" if standing == "verified" else self.cancellation())
             if isinstance(refusal, EngineError):
                 raise refusal
             await asyncio.sleep(min(0.1, 0.002 + (time.monotonic() - began) / 20))
 
-    def example(self, name: str) -> Any:
-        return self._brief(self._open_item(name))["example"]
+    async def example(self, name: str) -> Any:
+        return self._brief(await self._open_item(name))["example"]
 
-    def _open_item(self, name: str) -> Item:
+    async def _open_item(self, name: str) -> Item:
         node = child_id(GROUP, int(name)) if self.is_quest and name.isdecimal() and len(name) < 9 else name
         item = self.items.one(node) if node.isprintable() else None
+        if item and item.state == "TODO" and item.opened is None:  # The engine has yet to write its brief.
+            await self.until(lambda: self._has_opened(node) or self.ledger.standing(self.run.id) not in _AT_WORK)
+            item = self.items.one(node)
+        if item and item.state != "TODO":
+            raise BadInput(f"item {name} is {item.state}, and takes no further submission")
+        if self.ledger.standing(self.run.id) in _STOPPED:
+            raise BadInput(self.cancellation())
         if item is None or item.opened is None:
             raise BadInput(f"{self.run.id} has no open item '{name}'; `next` gives one")
-        if item.state != "TODO":
-            raise BadInput(f"item {name} is {item.state}, and takes no further submission")
-        if self.ledger.standing(self.run.id) in ("stopping", "aborted"):
-            raise BadInput(f"{self.run.id} was cancelled")
         return item
+
+    def _has_opened(self, node: str) -> bool:
+        return bool((item := self.items.one(node)) and item.opened)
 
     def _packed(self, item: Item, data: Any) -> str:
         example = self._brief(item)["example"]
@@ -161,12 +195,29 @@ class Desk:
         if too_deep(data):
             raise BadInput(f"the data is nested more than {limits.NESTING} deep")
         try:
-            content = json.dumps(self._secrets.blur(data), ensure_ascii=False, allow_nan=False).encode()
+            content = json.dumps(data, ensure_ascii=False, allow_nan=False).encode()
         except (TypeError, ValueError) as error:
             raise BadInput(f"the data is not JSON: {error}") from None
+        if self._has_secrets:
+            content = json.dumps(self._masked(json.loads(content)), ensure_ascii=False).encode()
         if len(content) > limits.OUTPUT_BYTES:
             raise BadInput(f"a submission is limited to {limits.OUTPUT_BYTES // limits.MB} MB")
         return self.ledger.pack(self.run.id, content)
+
+    def _masked(self, data: Any) -> Any:
+        """Only if that can be undone exactly. A marker of the agent's own would come back as the secret."""
+        masked = self._secrets.mask(data)
+        with suppress(ExpressionError, ValueError):
+            if self._secrets.reveal(masked) == data:
+                return masked
+        raise BadInput("the data holds the marker of a secret, so it cannot be stored as it is")
+
+    def revealed(self, answer: Any) -> Any:
+        """A stored answer as it was given."""
+        try:
+            return self._secrets.reveal(answer)
+        except ExpressionError as error:
+            raise BadInput(f"{error}; set it, so that the answer can be written as it was given") from None
 
     def _name(self, item: Item) -> str:
         return str(split_id(item.node)[1]) if self.is_quest else item.node

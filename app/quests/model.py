@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from replan.planner.asks.states import Told
 from replan.planner.evidence import Fact
-from replan.planner.run.messages import ItemState
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,7 @@ class Turn:
     item: str | None
     """What to submit for. None when no item is free."""
     remaining: int
-    """The items that are still TODO, this one included. The work is finished only at 0."""
+    """The items that are still TODO, this one included."""
     fields: dict[str, Any] = field(default_factory=dict)
     prompt: str | None = None
     example: Any = None
@@ -22,15 +22,20 @@ class Turn:
     """How many have failed."""
     wait: float | None = None
     """With no item free and some remaining: the seconds until another agent's lease ends."""
+    finished: bool = False
+    """No item remains, and none can still open."""
+    waits_for: Literal["agents", "person", "engine"] | None = None
+    """Why no item is free, though the work is not finished."""
 
 
 @dataclass(frozen=True)
 class Judged:
     verdict: Literal["PASS", "FAIL", "REVIEW"]
-    state: ItemState
+    state: Told
     tries: int
     facts: list[Fact]
     remaining: int
+    finished: bool
 
 
 @dataclass(frozen=True)
@@ -39,4 +44,7 @@ class Tally:
     PASS: int
     REVIEW: int
     DONE: int
+    RECOVERING: int
+    """Outside a quest: asks that the ladder has taken over, and may open again."""
     remaining: int
+    cancelled: bool

@@ -1,5 +1,6 @@
 """A quest's input with its results beside it."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,9 @@ from replan.planner.errors import BadInput
 from replan.quests.desk import Desk
 from replan.quests.scan import table_of
 from replan.views.words import fact_text
+
+_TAKEN = re.compile(r"(output\.)*(state|tries|facts)")
+"""The export's own columns, and the names that an answer's keys get in their place."""
 
 
 def export(desk: Desk, out: Path) -> int:
@@ -24,7 +28,7 @@ def export(desk: Desk, out: Path) -> int:
     for item in items:
         has_answer = item.state in ("PASS", "REVIEW") and item.node not in gave_up
         packed = receipts[item.node].output if has_answer else None
-        answer = {} if packed is None else ledger.unpack(run, packed)
+        answer = {} if packed is None else desk.revealed(ledger.unpack(run, packed))
         notes = [fact_text(fact) for fact in item.last_facts()]
         if override := accepted.get(item.node):
             notes.append(
@@ -32,7 +36,7 @@ def export(desk: Desk, out: Path) -> int:
             )
         own = {"state": item.state, "tries": item.tries, "facts": "\n".join(notes)}
         given = answer if isinstance(answer, dict) else {"output": answer}
-        rows.append(own | {f"output.{key}" if key in own else key: value for key, value in given.items()})
+        rows.append(own | {f"output.{key}" if _TAKEN.fullmatch(key) else key: value for key, value in given.items()})
     names = dict.fromkeys(["state", "tries", *(key for row in rows for key in row if key != "facts"), "facts"])
     sheets.write(out, table_of(ledger, desk.run), [{name: row.get(name) for name in names} for row in rows])
     return len(rows)

@@ -70,7 +70,9 @@ def scan(
 async def open_items(desk: Desk) -> Tally:
     """Wait until the engine has written each item's brief."""
     await desk.until(lambda: not desk.items.outlook()[1] or desk.ledger.standing(desk.run.id) not in (None, "running"))
-    return desk.status()
+    if (tally := desk.status()).cancelled:
+        raise BadInput(desk.cancellation())
+    return tally
 
 
 def table_of(ledger: Ledger, run: tables.Run) -> sheets.Table:

@@ -9,6 +9,9 @@ from replan.quests.desk import AGENT
 from replan.quests.model import Judged, Tally, Turn
 from replan.views.words import fact_text, indented, one_line
 
+FINISHED = "No item remains. The work is finished."
+FOR_A_PERSON = "Not finished: no item is open now, but more may open, and the run waits for a person"
+
 
 def next_command(quest: str, agent: str = AGENT) -> str:
     return shlex.join(["replan", "quest", "next", quest, *["--agent", agent] * (agent != AGENT)])
@@ -16,8 +19,10 @@ def next_command(quest: str, agent: str = AGENT) -> str:
 
 def turn_text(quest: str, agent: str, turn: Turn) -> str:
     again = next_command(quest, agent)
-    if turn.item is None and not turn.remaining:
-        return "No item remains. The work is finished."
+    if turn.finished:
+        return FINISHED
+    if turn.waits_for == "person":
+        return f"{FOR_A_PERSON} (see `replan inbox`). Once they have answered, run: {again}"
     if turn.item is None:
         held = f"Not finished: {turn.remaining:,} remain, and other agents hold them all."
         return f"{held} A lease ends within {turn.wait:g} s. Wait a little, then run: {again}"
@@ -40,19 +45,23 @@ def judged_text(judged: Judged) -> str:
         "PASS": "PASS.",
         "REVIEW": "REVIEW: a person will look at it. Leave it, and go on.",
         "TODO": f"FAIL ({judged.tries} so far). Correct it, and submit again.",
-        "DONE": f"FAIL. That was the last of {judged.tries} tries, so the item is DONE. Go on.",
+        "DONE": "FAIL. That was its last try, so the item is DONE. Go on.",
+        "RECOVERING": "FAIL. Its tries are used up, so the plan takes it over, and may ask for it again. Go on.",
     }[judged.state]
-    left = (
-        f"Not finished: {judged.remaining:,} remaining. Ask for the next item."
-        if judged.remaining
-        else "No item remains."
-    )
+    left = left_text(judged) + " Ask for the next item." * (not judged.finished)
     return "\n".join([headline, *filter(None, [_facts(judged.facts)]), *[left] * (judged.state != "TODO")])
 
 
-def tally_text(tally: Tally) -> str:
-    counts = "  ".join(f"{name} {count:,}" for name, count in vars(tally).items())
-    return counts + "\n`replan inbox` shows those in REVIEW." * bool(tally.REVIEW)
+def left_text(judged: Judged) -> str:
+    if judged.remaining:
+        return f"Not finished: {judged.remaining:,} remaining."
+    return "No item remains." if judged.finished else "Not finished: the run goes on, and may ask for more."
+
+
+def tally_text(tally: Tally, cancellation: str | None) -> str:
+    names = ["TODO", "PASS", "REVIEW", "DONE", *["RECOVERING"] * bool(tally.RECOVERING), "remaining"]
+    advice = cancellation or "`replan inbox` shows those in REVIEW." * bool(tally.REVIEW)
+    return "\n".join(filter(None, ["  ".join(f"{name} {getattr(tally, name):,}" for name in names), advice]))
 
 
 def _facts(facts: list[Fact]) -> str:

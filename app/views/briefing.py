@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass, field
 from replan.activities.ledger.store import Ledger
 from replan.planner.plan.expressions import as_text
 from replan.planner.run.messages import CANDIDATE, DONE_WHEN, REQUIRES, Entry
+from replan.views.asks import asked_lines
 from replan.views.dossier import Dossier, Link, Option, dossier
 from replan.views.funnel import cost_texts, funnel_line, funnel_lines, result_text
 from replan.views.reasons import SEARCH_ANSWERS
@@ -21,6 +22,7 @@ from replan.views.words import details, fact_text, fate_text, indented, one_line
 
 _LINKS, _TRIED, _NAMED, _LINE, _LINK_LINES = 8, 15, 12, 200, 8
 _NOTICE_FACTS, _NOTICE_LINE, _CANDIDATES = 3, 120, 8
+_NOTICE_QUESTION = 6
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,15 @@ def notice(ledger: Ledger, run_id: str, escalation_id: str) -> tuple[str, str, s
     """A title, a Markdown body and a text body, each short enough for a chat message."""
     found = dossier(ledger, run_id, escalation_id)
     subject = [_cut(line, _NOTICE_LINE) for line in _subject(found)[:3]]
+    if found.asked:
+        *question, answer = asked_lines(found.asked)
+        subject = [_cut(line, 2 * _NOTICE_LINE) for line in (*question[:_NOTICE_QUESTION], answer)]
     facts = [_cut(one_line(fact_text(fact)), 2 * _NOTICE_LINE) for fact in found.facts[:_NOTICE_FACTS]]
     tally = f"{count(found.attempts, 'attempt')}; {count(found.blocked_total, 'node')} blocked"
     flags = [option.command[option.command.index(f" --{option.answer}") + 1 :] for option in found.options]
     resolve = f"replan resolve {found.run} {found.id} {' | '.join(flags)}"
     steps = [f"replan dossier {found.run} {found.id}", _closing(found)[0] if found.answer else resolve]
-    if found.search:  # What these do to a search cannot be guessed from their names.
+    if found.search or found.asked:  # What these do there cannot be guessed from their names.
         steps += [f"--{o.answer}: {o.effect}" for o in found.options if o.answer in SEARCH_ANSWERS]
     sections = [
         _Section(_why(found), [*subject, *([funnel_line(found.search)] if found.search else []), tally]),
@@ -77,7 +82,7 @@ def _cut(text: str, most: int = _LINE) -> str:
 
 def _subject(found: Dossier) -> list[str]:
     rows = [("goal", found.goal), ("node", found.node_goal and f"{found.node}: {found.node_goal}")]
-    rows += [(key, as_text(value)) for key, value in found.action.items()]
+    rows += [(key, as_text(value)) for key, value in found.action.items() if not found.asked]
     return [f"{name + ':':7} {one_line(value)}" for name, value in rows if value]
 
 
@@ -85,6 +90,7 @@ def _sections(found: Dossier) -> Iterator[_Section]:
     # What a person is asked to approve is never cut short.
     subject = _subject(found) if found.reason == "approval" else [_cut(line) for line in _subject(found)]
     subject += [f"effect: {found.effect}"] if found.effect else []
+    subject = [*(asked_lines(found.asked) if found.asked else ()), *subject]
     yield _Section(_why(found), [*subject, f"in:     {one_line(found.workspace)}", f"since:  {clock(found.at)}"])
     most = None if found.search and found.reason == "review" and found.search.winner is not None else 12
     yield _Section("Facts", [indented(fact_text(fact), 0, most=most) for fact in found.facts])

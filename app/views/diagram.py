@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from replan.planner.plan.selection import Generate
+from replan.views.labels import waiting_labels
 from replan.views.model import NodeStatus
 from replan.views.words import one_line
 
@@ -29,12 +31,13 @@ def _parts(
 ) -> tuple[list[tuple[str, list[str], NodeStatus]], list[tuple[str, str]]]:
     """Each box's name, lines and node, and the edges. A `for_each` is one box."""
     names = {id: f"n{index}" for index, id in enumerate(id for id in nodes if "[" not in id)}
-    boxes = []
+    boxes, waiting = [], waiting_labels(nodes)
     for id, name in names.items():
         node = nodes[id]
         title = id if node.items is None else f"{id} ({node.items:,} items)"
-        lines = [title, node.goal, labels.get(id, ""), node.state if with_state else ""]
-        boxes.append((name, [one_line(line) for line in lines if line], node))
+        lines = [title, node.goal, labels.get(id, ""), waiting.get(id, node.state) if with_state else ""]
+        drawn = replace(node, state="executing") if id in waiting else node
+        boxes.append((name, [one_line(line) for line in lines if line], drawn))
     return boxes, [(names[need], name) for id, name in names.items() for need in dict.fromkeys(nodes[id].needs)]
 
 

@@ -16,7 +16,8 @@ from replan.planner.evidence import CheckRecord, Fact
 from replan.planner.plan.actions import Action
 from replan.planner.plan.model import Budget
 from replan.planner.run.messages import DONE_WHEN, REQUIRES, Entry, child_id, split_id
-from replan.views.model import Escalation, NodeStatus, Spent
+from replan.views.asks import explained
+from replan.views.model import Asked, Escalation, NodeStatus, Spent
 from replan.views.reasons import ARGUMENTS, effect_of, meaning_of
 from replan.views.searches import Search, behind, checked
 from replan.views.status import STATES, RunView
@@ -95,6 +96,8 @@ class Dossier:
     """The `generate` search that led here."""
     sealed: dict[int, CheckRecord] = field(default_factory=dict)
     """For each of its candidates that a sealed check stopped, that check. No request may hold these."""
+    asked: Asked | None = None
+    """For an `ask`: the question and the answer."""
 
 
 def dossier(ledger: Ledger, run: str, escalation: str | None = None) -> Dossier:
@@ -113,7 +116,7 @@ def dossier(ledger: Ledger, run: str, escalation: str | None = None) -> Dossier:
     entries = [entry for entry in entries if entry.seq < closing.seq] if closing else entries
     for entry in entries:
         view.apply(entry)
-    subject, nodes = view.escalations[id], view.nodes
+    subject, nodes = explained(ledger, view.escalations[id]), view.nodes
     node = nodes.get(subject.node or "", NodeStatus())
     definition, budget = _standing(json.loads(ledger.get(run, found.plan)), entries, subject.node)
     ancestors, blocked = _ancestors(nodes, subject.node), blocked_by(nodes, subject)
@@ -149,6 +152,7 @@ def dossier(ledger: Ledger, run: str, escalation: str | None = None) -> Dossier:
         others=[other for other in still_open if other != id],
         search=search,
         sealed=_sealed(ledger, run, search) if search else {},
+        asked=subject.asked,
     )
 
 

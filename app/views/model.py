@@ -8,6 +8,7 @@ from replan.planner.run.messages import Entry
 from replan.planner.run.states import State
 
 Standing = Literal["running", "interrupted", "waiting", "verified", "aborted"]
+Cause = Literal["gave up", "gate changed", "review check", "judges", "no check", "checks"]
 
 
 @dataclass(slots=True)
@@ -38,6 +39,19 @@ class NodeStatus:
 
 
 @dataclass(slots=True)
+class Asked:
+    """What an `ask` asked and was answered. Each text is cut to a size that can be read."""
+
+    prompt: str
+    fields: dict[str, str]
+    answer: str | None
+    """As JSON. None if the agent gave up."""
+    cause: Cause
+    """What kept it from passing."""
+    final: bool
+
+
+@dataclass(slots=True)
 class Escalation:
     run: str
     id: str
@@ -48,6 +62,8 @@ class Escalation:
     """The `resolve` options that apply."""
     at: float
     about_requires: bool = False
+    asked: Asked | None = None
+    """For an `ask`, in the inbox."""
 
 
 @dataclass(slots=True)

@@ -1,6 +1,7 @@
 """The words for an escalation: what its reason means, and what each answer does about it."""
 
 from replan.planner.run.messages import DONE_WHEN, REQUIRES
+from replan.views.asks import asked_lines
 from replan.views.funnel import funnel_line
 from replan.views.model import Escalation
 from replan.views.searches import Search
@@ -15,6 +16,14 @@ MEANINGS = {
     "approval": "it needs approval before it starts",
     "unstable": "a bridge would change more of the plan than budget.churn allows",
     "budget": "a budget has run out",
+}
+_CAUSES = {
+    "gave up": "the agent gave up, so there is no answer",
+    "gate changed": "the gate's files have changed since the scan",
+    "review check": "the answer failed a `review` check",
+    "judges": "the answer passed its checks, and the judges did not pass it",
+    "no check": "there is no check, so only a person can pass the answer",
+    "checks": "a check could not tell whether the answer is right",
 }
 ARGUMENTS = {"run": " CMD", "bridge": " FILE", "budget": " KEY=VALUE"}
 SEARCH_ANSWERS = ("accept", "reject", "retry", "budget")
@@ -43,6 +52,12 @@ _EFFECTS: dict[str, dict[str, str]] = {
         "retry": "run the checks again; an action that has run is not repeated",
         "reject": "discard the proposer's work, and go on up the ladder",
     },
+    "ask": {
+        "retry": "check the same answer again",
+        "accept": "pass the answer as shown; this is kept as an override, not as a passed check",
+        "reject": "count it as a failed try: it goes back to the agent or, with no try left, up the ladder",
+    },
+    "final ask": {"reject": "make the item DONE for good, with no answer; only a fork asks for it again"},
     "unstable": {
         "approve": "apply the bridge that is held",
         "reject": "discard the bridge that is held; the next one is tried, if there is one",
@@ -84,6 +99,8 @@ _EFFECTS: dict[str, dict[str, str]] = {
 
 def meaning_of(escalation: Escalation, search: Search | None) -> str:
     """`search` is the one behind the escalation."""
+    if escalation.asked and escalation.reason == "review":
+        return _CAUSES[escalation.asked.cause]
     if search and escalation.reason == "review":
         unsure = "no candidate passed, and a check could not tell of some"
         return unsure if search.winner is None else f"candidate {search.winner} won, and needs a person's decision"
@@ -102,6 +119,8 @@ def effect_of(answer: str, escalation: Escalation, search: Search | None, *, abo
         effects |= _EFFECTS[REQUIRES]
     elif escalation.node == DONE_WHEN:
         effects |= _EFFECTS[DONE_WHEN]
+    elif escalation.asked and escalation.reason == "review":
+        effects |= _EFFECTS["ask"] | (_EFFECTS["final ask"] if escalation.asked.final else {})
     elif search:
         outcome = search.outcome if search.escalation == escalation.id else None
         for key in ("generate", f"generate {escalation.reason}", f"generate {outcome}"):
@@ -114,10 +133,11 @@ def effect_of(answer: str, escalation: Escalation, search: Search | None, *, abo
 def escalation_text(escalation: Escalation, search: Search | None) -> str:
     subject = " ".join(filter(None, (escalation.run, escalation.id, escalation.node)))
     answers = " | ".join(f"--{answer}{ARGUMENTS.get(answer, '')}" for answer in escalation.answers)
-    particular = [each for each in escalation.answers if search and each in SEARCH_ANSWERS]
+    particular = [each for each in escalation.answers if (search or escalation.asked) and each in SEARCH_ANSWERS]
     return "\n".join(
         [
             f"{subject}: {escalation.reason} ({meaning_of(escalation, search)})",
+            *(f"    {line}" for line in (asked_lines(escalation.asked) if escalation.asked else ())),
             *([f"    {funnel_line(search)}"] if search else []),
             *(indented(fact_text(fact), 4) for fact in escalation.facts),
             f"  replan resolve {escalation.run} {escalation.id} {answers}",

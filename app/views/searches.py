@@ -170,6 +170,8 @@ class _Fold:
         match entry.kind:
             case "search":
                 self._begin(entry, "generate")
+            case "sample" if data["request"] == "judge" and not search:
+                pass  # A panel on a submission, which is no search.
             case "sample":
                 self._on_sample(entry, search, following)
             case "refused":

@@ -88,4 +88,7 @@ def summaries(ledger: Ledger) -> list[RunSummary]:
 
 def open_escalations(ledger: Ledger) -> list[Escalation]:
     """What waits for a person in every run, oldest first."""
-    return sorted((each for run in summaries(ledger) for each in run.escalations), key=lambda each: each.at)
+    from replan.views.asks import explained
+
+    found = (explained(ledger, each) for run in summaries(ledger) for each in run.escalations)
+    return sorted(found, key=lambda each: each.at)

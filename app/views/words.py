@@ -4,11 +4,13 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from replan.planner.asks.states import told_state
 from replan.planner.evidence import Fact
 from replan.planner.plan.actions import describe
 from replan.planner.plan.expressions import as_text
 from replan.planner.run.messages import Entry
 from replan.views.model import facts_of
+from replan.views.units import count
 
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _RESULTS = {
@@ -106,6 +108,8 @@ class Teller:
         """The facts that each node's latest `generate` search has given."""
         self._generating: set[int] = set()
         self._rehearsed: set[int] = set()
+        self._asked: set[str | None] = set()
+        """The nodes whose attempts now judge answers."""
 
     def __call__(self, entry: Entry) -> Entry | None:
         data, generated = entry.data, entry.data.get("search") in self._generating
@@ -122,7 +126,12 @@ class Teller:
                 return None  # It is refused or taken, in an entry of its own.
             case "chosen" if data["candidate"] is None or not (generated or data["search"] in self._rehearsed):
                 return None  # The entry that follows says as much.
+            case "item" if "opened" in data:
+                self._asked.add(entry.node)
+            case "attempt" if entry.node in self._asked:
+                return replace(entry, data=data | {"of_answer": True})
             case "executing" if data["step"] == "act":
+                self._asked.discard(entry.node)
                 self._told.pop(entry.node, None)
         if (told := self._told.get(entry.node)) is None or not data.get("facts"):
             return entry
@@ -143,6 +152,8 @@ def sentence(entry: Entry) -> str:
             return str(data["status"])
         case "stopping":
             return f"stopped by {data['who']}{why}"
+        case "attempt" if data.get("of_answer"):
+            return "the answer failed" if data["result"] == "failed" else "the checks left the answer unsettled"
         case "executing" if data["step"] == "act" and data["attempt"] > 1:
             return f"executing, attempt {data['attempt']}"
         case "verified" if override := data.get("override"):
@@ -172,7 +183,8 @@ def sentence(entry: Entry) -> str:
             what = "no candidate" if data["candidate"] is None else f"candidate {data['candidate']}"
             return f"{what} is chosen" + ("" if data["why"] == "certified" else f": {stop_text(data['why'])}")
         case "item":
-            return "waits for an answer" if "opened" in data else f"is {data['state']}, after {data['tries']} failed"
+            after = f", after {count(data['tries'], 'failed answer')}" * bool(data["tries"])
+            return "waits for an answer" if "opened" in data else f"is {told_state(data)}{after}"
         case "kept":
             return "the proposer's bridge is kept"
         case "bridge" if data.get("taken_back"):

@@ -26,7 +26,8 @@ def _of(board: Board, id: str) -> tuple[Asked, Ask]:
 def begin(board: Board, id: str, opened: int) -> None:
     board.state.nodes[id].asked = Asked(opened)
     board.hold(id)
-    board.tell(id, "TODO", opened=opened, lease=_of(board, id)[1].lease)
+    ask = _of(board, id)[1]
+    board.tell(id, "TODO", opened=opened, lease=ask.lease, final=ask.final)
 
 
 def on_submission(board: Board, submission: Submission) -> None:
@@ -41,7 +42,7 @@ def on_submission(board: Board, submission: Submission) -> None:
         raise BadInput("it is settled, or not yet open")
     if node.asked.submission:
         raise BadInput("another submission for it is being checked")
-    node.asked.submission = submission.id
+    node.asked.submission, node.asked.gave_up = submission.id, False
     if submission.give_up is not None:
         node.step = "recheck"
         review(board, id, [Fact("the agent gave up", None, submission.give_up)], gave_up=True)
@@ -68,7 +69,7 @@ def on_checked(board: Board, id: str, number: int, outcome: Outcome) -> None:
 
 def review(board: Board, id: str, facts: list[Fact], *, gave_up: bool = False) -> None:
     _of(board, id)[0].gave_up = gave_up
-    board.tell(id, "REVIEW", facts=facts, gave_up=gave_up)
+    board.tell(id, "REVIEW", facts=facts, gave_up=gave_up, attempt=board.state.nodes[id].number - 1)
     escalate(board, id, "review", facts)
 
 
@@ -76,12 +77,12 @@ def on_failed(board: Board, id: str, facts: list[Fact]) -> None:
     (asked, ask), node = _of(board, id), board.state.nodes[id]
     was_reviewed = asked.state == "REVIEW"
     asked.tries += not (was_reviewed and ask.final)
-    node.step = "act"
+    node.step, node.delivery = "act", None
     if asked.tries < ask.tries and not (was_reviewed and ask.final):
         board.hold(id)
         board.tell(id, "TODO", facts=facts)
         return
-    board.tell(id, "DONE", facts=facts)
+    board.tell(id, "DONE", facts=facts, final=ask.final)
     if ask.final:
         node.trouble = Trouble(facts)
         board.hold(id)

@@ -46,6 +46,8 @@ class Document:
             line = text.splitlines()[mark.line : mark.line + 1] if mark else []
             hint = "; put quotes around a value that holds ${{ }}" if "${{" in "".join(line) else ""
             hint = "; indent with spaces, not tabs" if "".join(line).lstrip(" ").startswith("\t") else hint
+            hint = "; a no-break space follows a colon, where a plain one is needed" if ":\xa0" in text else hint
+            hint = "; take away the Markdown fence (```)" if re.search("(?m)^```", text) else hint
             self._stop(f"not valid YAML: {error.problem}{hint}", mark.line + 1 if mark else 1)
         except yaml.reader.ReaderError as error:
             line_number = text.encode()[: error.position].count(b"\n") + 1

@@ -99,7 +99,16 @@ class Expr:
         except KeyError as error:
             raise ExpressionError(f"{self.source}: there is no key {error}") from None
         except Exception as error:
-            raise ExpressionError(f"{self.source}: {error}") from None
+            nulls = [f"{spell(path)} is null" for path in self.paths if _is_null(path, lookup)]
+            cause = nulls[0] if nulls and "NoneType" in str(error) else error
+            raise ExpressionError(f"{self.source}: {cause}") from None
+
+
+def _is_null(path: Path, lookup: Lookup) -> bool:
+    try:
+        return follow(path, lookup) is None
+    except ExpressionError:
+        return False
 
 
 def follow(path: Path, lookup: Lookup) -> Any:

@@ -28,10 +28,13 @@ def choices(board: Board, escalation: Escalation) -> tuple[Choice, ...]:
             unfit.add("run")
         if board.trial_of(id):
             unfit |= {"run", "bridge"}
+        if node.asked and node.asked.gave_up and board.current(id).ask:
+            unfit.add("accept")  # It has no answer, and an earlier one that failed must not stand in.
         if escalation.reason == "review" and node.asked and node.asked.state == "REVIEW":
             ask = board.current(id).ask
             unfit |= {"run", "bridge"} if ask and ask.final else set()
-            unfit |= {"retry"} if node.asked.gave_up else set()  # There is nothing to check again.
+            unfit |= set(_MEND) if node.asked.gave_up else set()
+            unfit |= {"accept"} if node.delivery else set()  # No worker has taken its answer in.
         elif escalation.reason == "review" and node.trouble and (search := node.trouble.search):
             unfit |= {"accept"} if search.winner is None else set()
         elif escalation.reason == "review" and board.by_proposer(id):  # Only its checks can let its changes in.

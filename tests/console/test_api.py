@@ -4,11 +4,17 @@ import os
 import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import httpx
 import psutil
 import pytest
 
+from replan.activities.ledger.store import Ledger
+from replan.cli import output
+from replan.console import routes
+from replan.console.watchlist import Watchlist
+from replan.views.model import Escalation, RunSummary
 from support.cli import until
 
 
@@ -140,3 +146,14 @@ def test_resume_and_the_link_to_temporals_ui(fresh, open_console):
     console.api.post(f"/runs/{fresh.id}/resume").raise_for_status()
     until(lambda: status(console, fresh.id) == "verified")
     assert console.get(f"/runs/{fresh.id}")["temporal_url"] is None  # The console did not ask for a UI.
+
+
+def test_an_escalation_that_cannot_be_read_does_not_hide_the_others(cli, monkeypatch, capsys):
+    with Ledger() as ledger:
+        lost = Escalation("gone", "e1", "a", "review", [], ["retry", "abort"], 0.0)
+        monkeypatch.setattr("replan.views.searches.behind", lambda *_: {}[0])
+        output.print_inbox([lost, replace(lost, id="e2")])
+        assert capsys.readouterr().out.count("could not be read") == 2
+        monkeypatch.setattr(Watchlist, "summaries", lambda _: [RunSummary("gone", "", "waiting", 0, 0, [lost])])
+        inbox = next(each.endpoint for each in routes.routes(ledger).routes if each.path.endswith("/inbox"))
+        assert list(inbox().items[0].answers) == ["retry", "abort"]

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from replan.planner.asks.states import told_state
 from replan.planner.errors import BadInput
 from replan.planner.run.machine import Machine
 from replan.planner.run.messages import Sample, Submission
@@ -23,7 +24,7 @@ def submit(run, node, verdict):
 
 
 def told(run, node):
-    return [(e.data["state"], e.data["tries"]) for e in run.history if e.kind == "item" and e.node == node]
+    return [(told_state(e.data), e.data["tries"]) for e in run.history if e.kind == "item" and e.node == node]
 
 
 def test_an_ask_holds_up_only_what_needs_it_and_climbs_the_ladder_when_its_tries_are_gone():
@@ -39,8 +40,24 @@ def test_an_ask_holds_up_only_what_needs_it_and_climbs_the_ladder_when_its_tries
         {"name": "executing", "greet": "pending", "apart": "verified"},
     )
     submit(submit(run, "name", "failed").run(), "name", "failed").run()
-    assert told(run, "name") == [("TODO", 0), ("TODO", 1), ("DONE", 2), ("PASS", 2)]
+    assert told(run, "name") == [("TODO", 0), ("TODO", 1), ("RECOVERING", 2), ("PASS", 2)]
     assert (run.state.status, run.ran[-2].spec.run) == ("verified", "guess")
+
+
+def test_an_earlier_answer_never_stands_in_for_a_give_up():
+    run = Simulation("nodes: {a: {ask: {prompt: p, tries: 2}, post: {expr: output}}}").run()
+    submit(submit(run, "a", "failed").run(), "a", "give up").run()
+    with pytest.raises(BadInput, match="takes --reject, --abort, and not --accept"):
+        run.answer("e1", "accept")
+    assert run.answer("e1", "reject").run().open() == [("a", "exhausted")]
+    with pytest.raises(BadInput, match="not --accept"):
+        run.answer("e2", "accept")
+
+
+def test_an_ask_that_is_retried_is_never_told_as_done():
+    run = Simulation("nodes: {a: {ask: {prompt: p, tries: 1}, retries: 1, post: {expr: output}}}").run()
+    submit(submit(run, "a", "failed").run(), "a", "verified").run()
+    assert told(run, "a") == [("TODO", 0), ("RECOVERING", 1), ("TODO", 0), ("PASS", 0)]
 
 
 def test_a_submission_that_is_sent_twice_counts_once():
@@ -111,7 +128,7 @@ def test_a_doubted_answer_keeps_its_place_on_the_ladder():
     ("change", "sibling"),
     [
         ("{x: {run: x}, a: {needs: x}}", [("TODO", 0), ("TODO", 1)]),
-        ("{a: {run: x}}", [("TODO", 0), ("DONE", 0), ("PASS", 0)]),
+        ("{a: {run: x}}", [("TODO", 0), ("RECOVERING", 0), ("PASS", 0)]),
     ],
 )
 def test_a_bridge_leaves_a_sibling_alone_unless_it_changes_what_is_asked(change, sibling):

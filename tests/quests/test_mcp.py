@@ -57,7 +57,7 @@ def test_an_agent_finishes_a_quest_and_learns_nothing_that_is_sealed(cli, monkey
 
     async def work():
         async with connected(cli, env={"GATE_TOKEN": "hunter2-value"}) as agent:
-            assert "until `remaining` is 0" in agent.client.instructions
+            assert "until `finished` is true" in agent.client.instructions
             hints = {tool.name: tool.annotations for tool in (await agent.client.list_tools()).tools}
             writers = {name for name, each in hints.items() if not each.read_only_hint}
             assert writers == {"quest_next", "quest_submit", "quest_give_up", "start_plan"}

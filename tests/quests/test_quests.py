@@ -19,6 +19,13 @@ import psutil
 import pytest
 
 import replan
+from replan.activities.ledger.store import Ledger
+from replan.console.cases import case
+from replan.quests.words import turn_text
+from replan.views.briefing import as_plain_text, notice
+from replan.views.export import records
+from replan.views.reasons import escalation_text
+from replan.views.watched import WatchedRun
 from support.cli import ROOT, outputs, until
 
 GATE = """
@@ -62,7 +69,7 @@ def test_an_agent_works_through_a_messy_list(cli):
     assert "output.twice: 0" in cli(*command[1:], code=1).stdout
     assert "not JSON" in cli(*command[1:-1], "{twice: 2}", code=2).stderr
     assert quest("submit", cli.id, "0", "--data", '{"twice": 2}') == {
-        "verdict": "PASS", "state": "PASS", "tries": 1, "facts": [], "remaining": 4,
+        "verdict": "PASS", "state": "PASS", "tries": 1, "facts": [], "remaining": 4, "finished": False,
     }  # fmt: skip
     assert (
         quest("submit", cli.id, "1", "--data", "-", code=3, stdin=cli.write("../in", {"twice": 4}).open())["tries"] == 0
@@ -80,7 +87,15 @@ def test_an_agent_works_through_a_messy_list(cli):
             ("rules.py", "changed")
         ]
         assert (agent.next().item, agent.next().remaining) == (None, 0)
-    assert quest("status", cli.id) == {"TODO": 0, "PASS": 1, "REVIEW": 3, "DONE": 1, "remaining": 0}
+    assert quest("status", cli.id) == {
+        "TODO": 0,
+        "PASS": 1,
+        "REVIEW": 3,
+        "DONE": 1,
+        "RECOVERING": 0,
+        "remaining": 0,
+        "cancelled": False,
+    }
 
     cli.write("rules.py", "")
     replan.resolve(cli.id, "e1", accept=True, note="fine")
@@ -145,6 +160,8 @@ def test_an_ask_in_a_plan_and_what_its_urls_may_reach(cli, site):
     ("gate", "message"),
     [
         ("prompt: p", "gate.yaml.*needs a check"),
+        ("```yaml\nprompt: p\n```", "Markdown fence"),
+        ("prompt:\xa0p\npost: {expr: true}", "no-break space"),
         ("prompt: p\npost: {expr: true}\ntrys: 2", "gate.yaml:3.*did you mean 'tries'"),
         ("post: {expr: true}\nprompt: '${{ output }}'", "gate.yaml:2: prompt"),
         ("prompt: '${{ item.nmae }}'\npost: {expr: true}", "no column 'nmae'.*'name'"),
@@ -250,3 +267,72 @@ def test_a_failure_does_not_give_away_a_column_that_the_agent_is_not_shown(cli):
     with replan.Quest.scan(cli.write("items.csv", "q,answer\nwhy,CANARY\n"), gate, cli.id, cols=["q"]) as quest:
         told = str([quest.submit("0", "guess"), quest.next()])
     assert ("why" in told, "guess" in told, "CANARY" in told) == (True, True, False)
+
+
+def test_an_ask_behind_an_approval_is_not_finished(cli):
+    cli.run("nodes: {a: {ask: x, approve: true, post: {expr: 'true'}}}", code=3)
+    with replan.Quest(cli.id) as quest:
+        turn = quest.next()
+    assert (turn.item, turn.remaining, turn.finished, turn.waits_for) == (None, 0, False, "person")
+    assert turn_text(cli.id, "agent", turn).startswith("Not finished")
+
+
+def test_a_refused_repair_names_the_line_that_would_allow_it(cli):
+    cli.write("mend.sh", """cat > /dev/null; echo '{"action": {"run": "cp /bin/true app"}}'""")
+    plan = "nodes: {build: {run: 'false', post: {cmd: ./app}}}"
+    assert "`writes: [/app]`" in str(cli.run(plan, "--proposer", "sh mend.sh", code=3)["escalations"])
+
+
+def test_reviews_show_the_item_and_a_fork_keeps_the_passes_as_they_were_given(cli, monkeypatch):
+    monkeypatch.setenv("DBPASS", "postgres")
+    monkeypatch.setenv("REPLAN_WORKERS", "never")
+    cli.write("judge.sh", """grep -q FINDME && a=false || a=true; echo '{"answers": ['$a']}'""")
+    gate = {
+        "prompt": "Find ${{ item.name }}",
+        "secrets": ["DBPASS"],
+        "post": {"expr": "output.email.contains('@') && !output.email.contains('secret')"},
+        "review": {"expr": "output.email != 'odd@x'"},
+        "judges": {"questions": "Good?", "models": [{"command": f"sh judge.sh {n}"} for n in range(3)]},
+    }
+    items = cli.write("items.csv", "name,town\nAnn,Ely\nBob,Rye\nCy,Ayr\nDi,Looe\n")
+    given = {"email": "info@postgresql.org", "state": 1, "output.state": 2}
+    with replan.Quest.scan(items, cli.write("gate.json", gate), cli.id) as quest:
+        assert "output.email is null" in str(quest.submit("0", {"email": None}).facts)
+        assert quest.submit("0", given).verdict == "PASS"
+        stored = replan.status(cli.id).outputs["item[0]"]
+        assert "postgres" not in str(stored)
+        with pytest.raises(replan.BadInput, match="marker"):
+            quest.submit("1", stored)
+        quest.submit("1", {"email": "FINDME@x", "more": "x" * 9000})
+        quest.submit("2", {"email": "odd@x"})
+        assert quest.submit("3", give_up="no idea").finished
+
+        mine = [each for each in replan.inbox() if each.run == cli.id]
+        assert [each.asked.cause for each in mine] == ["judges", "review check", "gave up"]
+        assert (len(mine[0].asked.answer) < 4100, mine[2].asked.answer) == (True, None)
+        with Ledger() as ledger:
+            view = WatchedRun(ledger, ledger.run(cli.id))
+            view.catch_up()
+            card = case(view, view.escalations["e1"]).model_dump_json()
+            texts = [*notice(ledger, cli.id, "e1")[1:], as_plain_text(replan.dossier(cli.id, "e1"))]
+            assert list(records(ledger, cli.id)) == []
+        for text in (*texts, card, escalation_text(mine[0], None)):
+            assert all(each in text for each in ("Find Bob", "Rye", "FINDME", "DONE for good"))
+            assert "${{" not in text
+
+        replan.resolve(cli.id, "e2", abort=True)
+        assert quest.status().cancelled
+        with pytest.raises(replan.BadInput, match=r"cancelled.*--from 'item\[1\]'"):
+            quest.next()
+    with pytest.raises(replan.BadInput, match="starts from one item"):
+        replan.fork(cli.id, "item")
+    fork = replan.fork(cli.id, "item[1]")
+    with replan.Quest(fork.id) as quest:
+        with monkeypatch.context() as bare:
+            bare.delenv("DBPASS")
+            with pytest.raises(replan.BadInput, match="DBPASS, which is not set"):
+                quest.submit("1", {})
+        assert (fork.escalations, quest.status().PASS, quest.status().TODO, quest.next().item) == ([], 1, 3, "1")
+        assert quest.export(cli.dir / "out.jsonl") == 4
+    row = json.loads(cli.lines("out.jsonl")[0])
+    assert [row[key] for key in ("state", "email", "output.state", "output.output.state")] == ["PASS", *given.values()]

@@ -17,7 +17,7 @@ function choices(subject) {
   return {
     retry: { text: "Retry", confirm: mayRepeat ? "Run it again" : wouldDiscard && "Search again" },
     approve: { text: "Approve" },
-    reject: { text: "Reject" },
+    reject: { text: "Reject", confirm: subject.asked?.final && "Reject for good", danger: subject.asked?.final },
     run: {
       text: "Run", confirm: "Run this command",
       fields: () => field("Command", h("textarea", { name: "run", rows: 2, required: true, spellcheck: "false" })),

@@ -19,6 +19,10 @@ function card(subject, withRun) {
       h("h2", null, withRun && subject.node ? [link(subject.node), ": ", subject.meaning] : capital(subject.meaning)),
       withRun && subject.goal && h("p", null, subject.goal)),
     h(".story", null,
+      subject.asked && [
+        part("What was asked", h("pre.action", null, subject.asked.prompt),
+          facts(Object.entries(subject.asked.fields).map(([where, actual]) => ({ where, actual })))),
+        part("The answer", subject.asked.answer ? h("pre.action", null, subject.asked.answer) : h("p.faint", null, "There is none."))],
       part(subject.reason === "approval" ? "What you are asked to approve" : "What happened",
         subject.action && h("pre.action", null, subject.action),
         subject.replacement && [h("p.faint", null, "and in its place"), h("pre.action", null, subject.replacement)],
