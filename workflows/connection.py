@@ -60,13 +60,14 @@ class Connection:
 
     async def start(self, plan: Plan) -> None:
         """Start the workflow, unless it has been started."""
+        from replan.planner.run.state import RULES
         from replan.workflows import search  # An agent's `submit` is quicker for not importing these.
         from replan.workflows.routing import Routed, runs_queue
         from replan.workflows.workflow import RunWorkflow, task_timeout
 
         context = Context.of(self._run)
         state = Routed(
-            plan, context.proposer is not None, selects=True, pool=context.pool or "", on_workers=context.on_workers
+            plan, context.proposer is not None, rules=RULES, pool=context.pool or "", on_workers=context.on_workers
         )
 
         async def start(attributes: TypedSearchAttributes | None) -> None:

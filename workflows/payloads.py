@@ -5,12 +5,14 @@ someone who can only reach its port cannot make a worker run a command or answer
 """
 
 import asyncio
+import hashlib
 import hmac
 import zlib
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 from temporalio.api.common.v1 import Payload
 from temporalio.contrib.pydantic import PydanticPayloadConverter, ToJsonOptions
@@ -26,9 +28,13 @@ from replan.activities.ledger import signing, tables
 from replan.activities.ledger.context import Context
 from replan.activities.ledger.store import Ledger
 from replan.planner.errors import BadInput
+from replan.planner.run.messages import Lane
 
 _INLINE_BYTES = 2048
 """With 1,000 lanes sent in one workflow task, this keeps the task under Temporal's 4 MB."""
+_at_hand: OrderedDict[bytes, Any] = OrderedDict()
+"""Large values that this process has just sent, by digest. One that comes back here need not be parsed."""
+_MOST_AT_HAND = 32
 _SIGNATURE, _BLOB = "replan-signature", "replan-blob"
 
 
@@ -39,6 +45,25 @@ class _Converter(CompositePayloadConverter):
 
     def __init__(self) -> None:
         super().__init__(*self._SHARED.converters.values())
+
+    def to_payloads(self, values: Sequence[Any]) -> list[Payload]:
+        payloads = super().to_payloads(values)
+        for value, payload in zip(values, payloads, strict=True):
+            if len(payload.data) > _INLINE_BYTES and _is_handed_over(value):
+                _at_hand[hashlib.sha256(payload.data).digest()] = value
+                if len(_at_hand) > _MOST_AT_HAND:
+                    _at_hand.popitem(last=False)
+        return payloads
+
+    def from_payloads(self, payloads: Sequence[Payload], type_hints: list[type] | None = None) -> list[Any]:
+        if len(payloads) == 1 and _at_hand and (value := _at_hand.pop(hashlib.sha256(payloads[0].data).digest(), None)):
+            return [value]
+        return super().from_payloads(payloads, type_hints)
+
+
+def _is_handed_over(value: Any) -> bool:
+    """Whether its sender leaves it alone: a lane, a batch of entries, or the state that a run starts with."""
+    return isinstance(value, Lane | list) or getattr(value, "status", None) == "new"
 
 
 class _Codec(PayloadCodec):

@@ -43,6 +43,7 @@ class Record:
         self.on_begin = on_begin
         self.journal: Journal | None = None
         """What to write through, if this process has the attempt to itself."""
+        self._queued = 0.0
         self.is_followed = False
         """The next attempt's first step is to commit its own receipt, which can take this one along."""
 
@@ -77,6 +78,7 @@ class Record:
             more |= {"changes": self.scope.evidence.changes, "changed_code": self.scope.evidence.changed_code}
         outcome = Outcome(result, began, time.time(), self._storable(facts or []), skipped=skipped, **more)
         self.receipt.stage, self.receipt.outcome = "finished", to_json(outcome).decode()
+        outcome.queued = self._queued
         if self.bench.worker:
             self.bench.ledger.keep_logs(self.receipt, _log_ends(self.scope.folder, self.bench.worker))
         self.save(wait=not (result == "opened" or (result == "verified" and self.is_followed)))
@@ -89,10 +91,11 @@ class Record:
             checks = [CheckRecord(c.stage, c.check, c.verdict, self._storable(c.facts)) for c in evidence.checks]
             evidence = replace(evidence, checks=checks, digests=mask(evidence.digests))
         self.receipt.evidence = EVIDENCE.dump_json(evidence, exclude_defaults=True).decode()
+        began = time.time()
         if self.journal:
             self.journal.write(self.receipt, wait=wait)
+            self._queued += time.time() - began
             return
-        began = time.time()
         self.bench.ledger.save(self.receipt)
         # After a stall in that write, the attempt may have been taken over. What comes next has an effect.
         if self.bench.worker and not self.receipt.outcome and time.time() - began > _STALL_SECONDS:

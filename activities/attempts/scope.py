@@ -3,6 +3,7 @@
 import hashlib
 import time
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,8 +38,9 @@ class Scope:
     rehearsed: dict[str, Any] = field(default_factory=dict)
     """The outputs of earlier steps of a rehearsal, which the ledger does not have."""
 
-    def __post_init__(self) -> None:
-        self.folder = self.bench.folder.attempt(self.attempt.node, self.attempt.number)
+    @cached_property
+    def folder(self) -> Path:
+        return self.bench.folder.attempt(self.attempt.node, self.attempt.number)
 
     @property
     def box(self) -> "Box | None":
@@ -101,7 +103,7 @@ class Scope:
         cwd = self.attempt.spec.cwd
         return self.bench.workspace / self.text(cwd) if cwd else self.bench.workspace
 
-    @property
+    @cached_property
     def idempotency_key(self) -> str:
         identity = f"{self.bench.key} {self.attempt.node} {signature(self.attempt.spec)}"
         return hashlib.sha256(identity.encode()).hexdigest()[:32]

@@ -10,6 +10,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
+from operator import itemgetter
 from typing import Any, Literal, Self, TypeVar
 
 from pydantic_core import to_json
@@ -103,6 +104,7 @@ class Ledger:
         self._other_ledgers = self.home.path / "ledger" / "not-the-only-one"
         self._connection: Connection | None = None
         self._open = _Open()
+        self._texts: dict[Executable, tuple[str, Callable[..., Any], tuple[Any, ...]]] = {}
         self._warned = -float(_WARN_SECONDS)
         self.insert = import_module(f"sqlalchemy.dialects.{self.kind}").insert
         self._insert = {t: self.insert(t).on_conflict_do_nothing() for t in (_RUNS, _EVENTS, _RECEIPTS, _BLOBS, _LOGS)}
@@ -153,6 +155,19 @@ class Ledger:
 
     def _changes(self, statement: Executable, values: Any) -> bool:
         return self._ask(statement, values, lambda result: result.rowcount > 0)
+
+    def _write_many(self, statement: Executable, rows: list[dict[str, Any]]) -> None:
+        """For the two writes that every node makes, SQLite gets the statement as text. That halves their cost."""
+        if self.kind != "sqlite":
+            self.execute(statement, rows)
+            return
+        if statement not in self._texts:
+            compiled: Any = statement.compile(self._engine)  # type: ignore[attr-defined]
+            fixed = tuple(compiled.params[name] for name in compiled.positiontup[len(rows[0]) :])
+            self._texts[statement] = str(compiled), itemgetter(*compiled.positiontup[: len(rows[0])]), fixed
+        text, values, fixed = self._texts[statement]
+        with self.transaction() as connection:
+            connection.exec_driver_sql(text, [values(row) + fixed for row in rows])
 
     def _ask(self, statement: Executable, values: Any, read: Callable[[CursorResult[Any]], T]) -> T:
         if self.kind == "sqlite" or self._open.transaction:
@@ -257,9 +272,9 @@ class Ledger:
         if told := [entry for entry in entries if entry.kind == "item"]:
             with self.transaction() if self.kind == "sqlite" else nullcontext():  # Apart, each is safe to repeat.
                 Items(self, run).follow(told)
-                self.execute(self._insert[_EVENTS], rows)
+                self._write_many(self._insert[_EVENTS], rows)
         else:
-            self.execute(self._insert[_EVENTS], rows)
+            self._write_many(self._insert[_EVENTS], rows)
 
     def has_entry(self, run: str, seq: int) -> bool:
         return bool(self.execute(select(_EVENTS.c.seq).where(_EVENTS.c.run == run, _EVENTS.c.seq == seq)))
@@ -298,7 +313,7 @@ class Ledger:
 
     def save_all(self, receipts: Sequence[Receipt]) -> None:
         if receipts:
-            self.execute(self._save_receipt, [_row(receipt) for receipt in receipts])
+            self._write_many(self._save_receipt, [_row(receipt) for receipt in receipts])
 
     def highest_numbers(self, run: str) -> dict[str, int]:
         column = _RECEIPTS.c

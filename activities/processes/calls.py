@@ -89,11 +89,12 @@ class Calls:
 
     def call(self, call: Call, setting: Setting) -> Return | None:
         """None if the process died with no result."""
-        logs = [Log(str(setting.logs / name), self._markers) for name in ("stdout", "stderr")]
         here = call.function in self._functions
+        logs = [Log(f"{setting.logs}/{name}", self._markers) for name in ("stderr", "stdout")[: 2 - here]]
         try:
             returned = self._call_here(call, setting) if here else self._call_in_host(call, setting, logs)
-            logs[1].write(returned.trace.encode(errors="replace") if returned else b"")
+            if returned and returned.trace:
+                logs[0].write(returned.trace.encode(errors="replace"))
             return returned
         except _TimedOut:
             return Return(
@@ -118,7 +119,8 @@ class Calls:
             return self._wait(asyncio.run_coroutine_threadsafe(coroutine, self._loop), setting)  # type: ignore[arg-type]
 
         # Other nodes read the same values, and a function may change its arguments.
-        call = replace(call, arguments=copy.deepcopy(call.arguments), offered=copy.deepcopy(call.offered))
+        if any(isinstance(value, dict | list) for value in (*call.arguments.values(), *call.offered.values())):
+            call = replace(call, arguments=copy.deepcopy(call.arguments), offered=copy.deepcopy(call.offered))
         if not setting.deadline or inspect.iscoroutinefunction(self._functions[call.function]):
             return invoke(self._functions.__getitem__, call, finish)
         return self._wait(on_a_daemon_thread(lambda: invoke(self._functions.__getitem__, call, finish)), setting)
@@ -133,7 +135,7 @@ class Calls:
 
     def _call_in_host(self, call: Call, setting: Setting, logs: list[Log]) -> Return | None:
         host = self._take_host()
-        pipes = {host.stdout: logs[0], host.stderr: logs[1]}
+        pipes = {host.stderr: logs[0], host.stdout: logs[1]}
         returned: Return | None = None
         try:
             with suppress(EOFError, ConnectionError):

@@ -16,8 +16,9 @@ class Log:
         self._path = path
         self._file: BinaryIO | None = None
         self._markers = {os.fsencode(text): marker.encode() for text, marker in markers.items()}
-        self._secret = re.compile(b"|".join(map(re.escape, sorted(self._markers, key=len, reverse=True))))
         self._kept = b""
+        if markers:
+            self._secret = re.compile(b"|".join(map(re.escape, sorted(self._markers, key=len, reverse=True))))
 
     def write(self, chunk: bytes) -> None:
         if self._markers:

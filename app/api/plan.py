@@ -11,6 +11,7 @@ from replan.activities.ledger.store import Ledger
 from replan.api.runs import blocking, drive_here
 from replan.client.create import create
 from replan.client.files import read_plan
+from replan.client.memory import collecting_seldom
 from replan.client.proposers import ProposerChoice
 from replan.planner.errors import BadInput, PlanError, Problem, nearest
 from replan.planner.plan import model
@@ -217,7 +218,7 @@ class Plan:
             )
 
         plan = checked(self.model, inputs or {})
-        with Ledger() as ledger:
+        with collecting_seldom(), Ledger() as ledger:
             folder, choice = self._file and self._file.parent, ProposerChoice(model, base_url, proposer)
             created = create(ledger, plan, id, Path(workspace or folder or "."), folder, file=self._file, choice=choice)
             view = RunView(ledger, created.run)

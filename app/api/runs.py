@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from replan.activities.ledger.store import Ledger
 from replan.client.answers import make_answer
+from replan.client.memory import collecting_seldom
 from replan.planner.errors import BadInput
 from replan.planner.plan.model import Bridge
 from replan.planner.run.messages import Answer, Entry
@@ -51,7 +52,7 @@ async def drive_here(view: RunView, functions: "Functions | None", answer: Answe
 
 
 async def _drive(id: str, answer: Answer | None, wait: bool) -> RunStatus:
-    with Ledger() as ledger:
+    with collecting_seldom(), Ledger() as ledger:
         await drive_here(view := RunView(ledger, ledger.run(id)), None, answer, wait)
         return view.full()
 

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from replan.cli import console, doctor, driving, keeping, mcp, operating, planning, quests, reading, selecting
+from replan.client.memory import THRESHOLDS
 from replan.planner.errors import BadInput, EngineError
 
 BAD_INPUT, ENGINE_FAILED = 2, 70
@@ -54,8 +55,7 @@ def _options(
 
 
 def main() -> None:
-    # Start-up makes many objects and no garbage, and a large run holds millions. Full collections cost both dearly.
-    gc.set_threshold(50_000, 20, 100)
+    gc.set_threshold(*THRESHOLDS)  # Start-up, too, makes many objects and no garbage.
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

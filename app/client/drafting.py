@@ -20,7 +20,7 @@ from replan.planner.evidence import Fact
 from replan.planner.plan.model import Plan
 from replan.planner.run.machine import Machine
 from replan.planner.run.messages import Lane
-from replan.planner.run.state import RunState
+from replan.planner.run.state import RULES, RunState
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ async def draft(plan: Plan, workspace: Path, choice: ProposerChoice, file: Path 
     with tempfile.TemporaryDirectory(prefix="replan-") as folder, Ledger(Home(Path(folder)), local=True) as ledger:
         created = create(ledger, plan, None, workspace, file and file.parent, file=file, choice=choice, workers=False)
         stored = Plan.model_validate_json(ledger.get(created.run.id, created.run.plan))
-        machine = Machine(state := RunState(stored.without({"requires", "notify"}), proposer=True, selects=True))
+        machine = Machine(state := RunState(stored.without({"requires", "notify"}), proposer=True, rules=RULES))
         with lock(ledger.home.run(created.run.key).driver_lock) as held:
             bench = Bench(ledger, created.run, held, created.functions, lambda _: ("", "", ""))
             try:

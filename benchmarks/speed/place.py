@@ -76,7 +76,7 @@ class Place:
 
     def printed(self) -> Any:
         """The last command's output, as JSON."""
-        return json.loads((self.folder / "stdout").read_text())
+        return json.loads((self.folder / "stdout").read_text().splitlines()[-1])  # A peer may log above it.
 
     def write(self, plan: dict[str, Any]) -> None:
         (self.folder / "plan.json").write_text(json.dumps({"nodes": plan}))

@@ -50,7 +50,7 @@ def on_answer(board: Board, answer: Answer) -> None:
         _bridge(board, escalation.node, change, "person" if answer.bridge else escalation.origin)
     elif escalation.node:
         _about_node(board, escalation.node, escalation, answer)
-    if answer.choice == "budget" and state.selects:
+    if answer.choice == "budget" and state.rules > 1:
         _lift_the_rest(board, [each for each in waiting if each.id in state.escalations])
 
 

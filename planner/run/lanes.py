@@ -14,6 +14,7 @@ from replan.planner.recovery import approvals
 from replan.planner.recovery.escalations import escalate
 from replan.planner.run.board import NOT_CARRIED, Board
 from replan.planner.run.messages import REQUIRES, Attempt, Lane, Report, split_id
+from replan.planner.run.state import RunState
 from replan.planner.search import draws, loop
 
 SLOW_SECONDS = 0.1
@@ -21,6 +22,9 @@ SLOW_SECONDS = 0.1
 LANE_SECONDS = 0.5
 """No lane keeps its news for longer than this."""
 LONGEST_LANE = 500
+_TRIP_SECONDS = 0.025
+_STREAK = 200
+"""A slow node that is taken for a quick one delays others by `SLOW_SECONDS`, which a streak has saved many times."""
 _BACKLOG = 4
 """With this many startable nodes for each slot, a late report cannot leave a slot idle."""
 
@@ -66,23 +70,31 @@ def begin(board: Board, attempt: Attempt, at: float) -> None:
         board.move(attempt.node, "executing", at, attempt=attempt.number, step=attempt.step, origin=origin)
 
 
-def pace_after(report: Report) -> int:
-    seconds = [outcome.ended - outcome.began for outcome in report.outcomes if outcome.began]
+def keep_pace(state: RunState, report: Report) -> None:
+    seconds = [outcome.ended - outcome.began - outcome.queued for outcome in report.outcomes if outcome.began]
     mean = sum(seconds) / len(seconds) if seconds else SLOW_SECONDS
-    return 1 if mean >= SLOW_SECONDS else int(min(LONGEST_LANE, LANE_SECONDS / max(mean, 1e-6)))
+    state.pace = 1 if mean >= SLOW_SECONDS else int(LANE_SECONDS / max(mean, 1e-6))
+    state.streak = 0 if report.running or mean >= _TRIP_SECONDS else state.streak + len(seconds)
+
+
+def _worth_a_trip(state: RunState) -> int:
+    """After a long streak of quick nodes, so many are done sooner in one lane than a second lane could start."""
+    count = min(LONGEST_LANE // 5, int(state.pace * _TRIP_SECONDS / LANE_SECONDS))
+    return count if state.streak >= _STREAK and state.rules > 1 else 0
 
 
 def _fill(board: Board, id: str, free: int) -> list[Attempt]:
-    siblings = ceil(len(board.startable) / free) - 1
+    least = _worth_a_trip(board.state)
+    siblings = max(least, ceil(len(board.startable) / free)) - 1
     attempts = [_take(board, id)]
-    longest = 1 if _goes_alone(board, id) else board.state.pace
+    longest = 1 if _goes_alone(board, id) else min(LONGEST_LANE, board.state.pace)
     while len(attempts) < longest and attempts[-1].step != "expand":
         last = attempts[-1].node
-        waiting = board.first() if len(board.startable) >= free else None
+        waiting = board.first() if least or len(board.startable) >= free else None
         follower = _follower(board, last)
         if follower and (not waiting or board.graph.rank[follower] >= board.graph.rank[waiting]):
             id = follower
-        elif waiting and siblings and _may_join(board, waiting, last):
+        elif waiting and siblings and (len(attempts) < least or _may_join(board, waiting, last)):
             id, siblings = waiting, siblings - 1
         else:
             break

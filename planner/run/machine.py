@@ -79,7 +79,7 @@ class Machine:
         if lane.cleanup or lane.attempts[0].errand:
             self._on_aside(lane, report)
             return
-        self.state.pace = lanes.pace_after(report)
+        lanes.keep_pace(self.state, report)
         done, left = lane.attempts[: len(report.outcomes)], lane.attempts[len(report.outcomes) :]
         running = left.pop(0) if report.running else None
         for attempt in left:

@@ -255,6 +255,8 @@ class Outcome:
     changed_code: bool = False
     sample: Sample | None = None
     vetted: Vetted | None = None
+    queued: float = 0.0
+    """The seconds of it that went on waiting for the ledger, which more lanes would not shorten."""
 
     @property
     def seconds(self) -> float:

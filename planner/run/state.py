@@ -11,6 +11,9 @@ from replan.planner.run.messages import Delivery, ItemState, Lane, Need, Notice,
 from replan.planner.run.states import State
 from replan.planner.search.candidates import Search
 
+RULES = 2
+"""Those of a new run. From 2 on, bridges are rehearsed, dropped searches cancelled, and quick nodes fused more."""
+
 Origin = Literal["author", "proposer", "person"]
 Status = Literal["new", "running", "waiting", "stopping", "verified", "aborted"]
 Reason = Literal["exhausted", "requires", "in_doubt", "irreversible", "review", "approval", "unstable", "budget"]
@@ -152,8 +155,8 @@ class RunState:
     plan: Plan
     """The plan as it stands, with every admitted bridge applied."""
     proposer: bool = False
-    selects: bool = False
-    """Bridges are rehearsed, and dropped searches cancelled. A run that began without this replays without it."""
+    rules: int = 1
+    """A run keeps the rules that it began under, so that its history replays. See `RULES`."""
     status: Status = "new"
     started: float = 0.0
     first_size: int = 0
@@ -194,7 +197,9 @@ class RunState:
     """The most that a draw of each kind has needed."""
     spent: Spent = field(default_factory=Spent)
     pace: int = 1
-    """How many attempts a lane may hold, going by how quick the last ones were."""
+    """How many attempts fill a lane's time, going by how quick the last ones were."""
+    streak: int = 0
+    """How many attempts in a row have been quick."""
     lanes_made: int = 0
     escalations_made: int = 0
     seq: int = 0

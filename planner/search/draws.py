@@ -40,7 +40,7 @@ def drop_search(board: Board, id: str) -> None:
         if not search.sample:
             board.state.spent.replans -= search.charged
             trouble.tries[search.kind] -= 1
-        if board.state.selects:
+        if board.state.rules > 1:
             dismiss(board, search)
         trouble.search = None
 

@@ -53,7 +53,7 @@ def admit(board: Board, id: str, search: Search, candidate: Candidate, sample: S
 
 def send_vet(board: Board, id: str, search: Search, candidate: Candidate) -> bool:
     """A repair needs no rehearsal: it runs in the sandbox, and only its checks can let its changes out."""
-    has_rivals = board.state.selects and board.state.plan.budget.samples > 1
+    has_rivals = board.state.rules > 1 and board.state.plan.budget.samples > 1
     return has_rivals and search.kind != "repair" and rehearsals.send(board, id, search, candidate)
 
 

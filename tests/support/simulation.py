@@ -21,7 +21,7 @@ from replan.planner.run.messages import (
     child_id,
     split_id,
 )
-from replan.planner.run.state import RunState
+from replan.planner.run.state import RULES, RunState
 from replan.planner.run.states import TRANSITIONS
 
 STATE = TypeAdapter(RunState)
@@ -35,10 +35,10 @@ def reloaded(state):
 class Simulation:
     writes_code = False
 
-    def __init__(self, plan, script=None, proposer=None, selects=True):
+    def __init__(self, plan, script=None, proposer=None):
         """`script` maps a node to the results of its attempts. Any other attempt is verified."""
         self.machine = Machine(
-            RunState(load_plan(plan, "plan.yaml") if isinstance(plan, str) else plan, bool(proposer), selects)
+            RunState(load_plan(plan, "plan.yaml") if isinstance(plan, str) else plan, bool(proposer), RULES)
         )
         self.proposer, self.requests, self.rehearsed = proposer, [], []
         self.script = {node: list(results) for node, results in (script or {}).items()}
