@@ -122,6 +122,8 @@ class Connection:
         try:
             return int(await self._ask(lambda: self._handle.execute_update(name, event, id=id)))
         except WorkflowUpdateFailedError as error:
+            if getattr(error.cause, "type", None) == "Again":
+                return await self._update(name, event)
             raise BadInput(getattr(error.cause, "message", str(error.cause))) from None
 
     async def position(self) -> int:

@@ -62,8 +62,8 @@ class _Converter(CompositePayloadConverter):
 
 
 def _is_handed_over(value: Any) -> bool:
-    """Whether its sender leaves it alone: a lane, a batch of entries, or the state that a run starts with."""
-    return isinstance(value, Lane | list) or getattr(value, "status", None) == "new"
+    """Whether its sender leaves it alone: a lane, a batch of entries, or the state that a workflow starts with."""
+    return isinstance(value, Lane | list) or hasattr(value, "lanes")
 
 
 class _Codec(PayloadCodec):

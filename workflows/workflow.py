@@ -69,7 +69,7 @@ class RunWorkflow:
         self._size = max(len(state.plan.nodes), len(state.nodes))
         self._unwritten: list[Entry] = []
         self._writing = False
-        self._rolling_over = False
+        self._rolling_over = self._has_left = False
         self._tasks: set[asyncio.Task[None]] = set()
         self._fault: BaseException | None = None
         self._first_commands = self._machine.start(workflow.info().workflow_start_time.timestamp())
@@ -88,6 +88,7 @@ class RunWorkflow:
             if state.ended:
                 return state.status
             # Slow lanes are left behind. The next workflow sends them again, and finds their attempts.
+            self._has_left = True  # The next workflow may be given this very object.
             workflow.continue_as_new(state, task_timeout=task_timeout(self._size))
 
     async def _until_done_here(self) -> None:
@@ -110,6 +111,8 @@ class RunWorkflow:
 
     def _apply(self, event: Answer | Submission) -> int:
         """Gives the length that the history has with it."""
+        if self._has_left:
+            raise ApplicationError("the workflow is continuing as new", type="Again")
         self._perform(self._first_commands)
         try:
             self._handle(event)
@@ -122,6 +125,8 @@ class RunWorkflow:
         return self._machine.state.seq
 
     def _handle(self, event: Event) -> None:
+        if self._has_left:
+            return
         commands = self._machine.handle(event, workflow.time())
         self._weigh_history()
         self._perform(commands)

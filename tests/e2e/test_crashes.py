@@ -43,7 +43,7 @@ def around_pay(action):
 
 
 @pytest.mark.parametrize(("when", "what"), POINTS)
-@pytest.mark.parametrize("victim", ["worker", "server", "both"])
+@pytest.mark.parametrize("victim", ["worker", *(pytest.param(v, marks=pytest.mark.slow) for v in ("server", "both"))])
 def test_a_kill_around_each_commit_repeats_nothing_and_loses_nothing(fresh, victim, when, what):
     fresh.write("plan.yaml", around_pay({"run": "echo pay >> log; echo receipt"}))
     faulty = (sys.executable, "-P", ROOT / "tests/support/faulty.py", when, what, victim)

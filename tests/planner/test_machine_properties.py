@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from replan.planner.plan.model import Budget
+from replan.planner.plan.model import Budget, Plan
+from replan.planner.run import lanes
 from replan.planner.run.machine import Machine
 from support.cli import ROOT
 from support.random_world import RandomWorld, random_plan
@@ -84,3 +85,18 @@ print(digest.hexdigest())
         subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "tests", env=e) for e in environments
     )
     assert first == second
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_lanes_change_no_result_and_quick_nodes_share_them(seed, monkeypatch):
+    dice = random.Random(seed)
+    needs = [[f"n{n // 30 * 30 - dice.randint(1, 30)}" for _ in range(2)] if n >= 30 else [] for n in range(450)]
+    plan = Plan.model_validate({"nodes": {f"n{n}": {"run": "x", "needs": each} for n, each in enumerate(needs)}})
+    script = {f"n{n}": ["failed"] for n in dice.sample(range(390, 450), 5)}
+    monkeypatch.setattr(Simulation, "_check", lambda self: None)  # Each lane's order is still checked.
+    fused = Simulation(plan, script).run()
+    monkeypatch.setattr(lanes, "LONGEST_LANE", 1)
+    apart = Simulation(plan, script).run()
+    assert (fused.states(), sorted(fused.open())) == (apart.states(), sorted(apart.open()))
+    assert sorted(each.node for each in fused.ran) == sorted(each.node for each in apart.ran)
+    assert fused.state.lanes_made < 0.75 * apart.state.lanes_made
