@@ -146,6 +146,7 @@ def test_a_time_out_holds_while_no_worker_is_alive(cli):
     assert cli.json("resume", cli.id, code=3)["escalations"][0]["facts"][0]["actual"] == "timed out"
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments_in_a_run_of_quick_nodes(fresh):
     dice, size = random.Random(7), 400
     action = {"run": "echo $REPLAN_NODE >> log", "happened": [{"cmd": 'grep -qx "$REPLAN_NODE" log'}]}

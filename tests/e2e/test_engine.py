@@ -96,6 +96,7 @@ def test_an_answer_without_the_runs_signature_is_refused(cli):
     ["replan.planner.recovery.ladder.on_trouble", "replan.activities.attempts.record.Record.finish"],
     ids=["workflow", "activity"],
 )
+@pytest.mark.slow
 def test_a_fault_in_the_engine_stops_the_command_and_the_run_resumes(cli, target):
     plan = "nodes: {a: {run: 'echo a >> log; false', fallbacks: [{run: 'true'}]}}"
     broken = patched(f"from unittest import mock; mock.patch('{target}', side_effect=KeyError('boom')).start()")

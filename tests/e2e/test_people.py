@@ -1,6 +1,8 @@
 import getpass
 import json
 
+import pytest
+
 from support.cli import outputs, reasons, states, until
 
 PLAN = """
@@ -118,6 +120,7 @@ def test_an_undo_survives_a_crash_and_one_that_fails_keeps_what_it_stands_on(cli
     assert cli.lines("log") == ["top"]
 
 
+@pytest.mark.slow
 def test_a_notice_is_retried_repeated_and_never_fails_the_run(cli, site):
     site.replies = {"/hook": [(500, "", ""), (200, "", "")]}
     plan = """

@@ -282,6 +282,7 @@ def test_a_proposer_that_hangs_meets_the_deadline(cli):
 
 
 @pytest.mark.parametrize("point", ["reply", "commit"])
+@pytest.mark.slow
 def test_a_crash_neither_pays_twice_for_a_reply_nor_halves_a_commit(fresh, point):
     reply = repair("echo good >> out.txt; mkdir d; echo 1 > d/a; echo 2 > d/b") | {"usage": {"input_tokens": 7}}
     target = {"reply": "replan.activities.ledger.store.Ledger.save_all", "commit": "os.rename"}[point]

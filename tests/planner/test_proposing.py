@@ -133,6 +133,7 @@ def test_the_token_ceiling_stops_the_proposer_until_a_person_raises_it():
     assert run.answer("e1", "budget", budget=Budget(tokens=999)).run().state.status == "verified"
 
 
+@pytest.mark.slow
 def test_a_request_does_not_grow_with_the_plan():
     def size(count):
         nodes = {f"n{n}": {"run": f"step {n}", "needs": [f"n{n - 1}"] * (n > 0)} for n in range(count // 2)}

@@ -46,6 +46,7 @@ def collector():
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_worker_takes_its_queues_nodes_reports_on_itself_and_drains(fresh, collector):
     fresh.env |= {"REPLAN_SIGNING_KEY": KEY, "OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "WHERE": "command"}
     metrics, where = f"127.0.0.1:{free_port()}", "echo $WHERE$REPLAN_SIGNING_KEY"

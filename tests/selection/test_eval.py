@@ -23,6 +23,7 @@ tasks:
 """
 
 
+@pytest.mark.slow
 def test_an_eval_goes_on_after_an_outage_and_an_interruption_and_pays_once(cli):
     suite = cli.write("suite.yaml", SUITE)
     pries, lucky, right = (Says(f"```\n{code}\n```") for code in (f"wc -c < '{suite}'", "echo 9", "echo 8128"))

@@ -3,6 +3,7 @@
 import json
 import sys
 
+import pytest
 from console.conftest import browser, console, page  # noqa: F401
 from playwright.sync_api import expect
 
@@ -16,6 +17,7 @@ print(json.dumps({{"files": {{["elsewhere", "a.txt", "a.txt"][sample]: ["", "bad
 """
 
 
+@pytest.mark.slow
 def test_a_funnel_fills_as_the_search_runs_and_its_winner_is_accepted(cli, console, page):  # noqa: F811
     cli.write("scripted.py", PROPOSER)
     judges = [{"command": f"echo '{json.dumps({'answers': [turn > 0]})}' # {turn}"} for turn in range(3)]
