@@ -11,9 +11,9 @@ from replan.planner.plan.selection import Generate
 from replan.planner.recovery import ladder
 from replan.planner.recovery.escalations import escalate, fail
 from replan.planner.run.board import Board
-from replan.planner.run.messages import Delivery, Outcome, Sample, Submission, Vet, Want
+from replan.planner.run.messages import Delivery, Outcome, Sample, Submission, Vet
 from replan.planner.run.state import Asked, Trouble
-from replan.planner.search import draws, generating
+from replan.planner.search import draws, generating, judging
 from replan.planner.search.candidates import Candidate, Search
 
 
@@ -96,8 +96,8 @@ def _consult(board: Board, id: str, number: int) -> None:
     judges, search = board.spec(id).judges, draws.begin(board, id, "judge")
     assert judges
     search.opened, search.sample = _of(board, id)[0].opened, 1
-    search.candidates[0] = Candidate(0, number, fate="judging", level="post", holds=True)
-    draws.ask(board, id, search, [Want(0, judge=each) for each in range(len(judges.models))])
+    search.candidates[0] = Candidate(0, number, level="post", holds=True)
+    judging.consult(board, id, search, search.candidates[0], judges)
 
 
 class Panel:

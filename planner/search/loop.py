@@ -5,15 +5,14 @@
 It serves `generate`, repairs, bridges and first plans. What differs between them is in their `Subject`.
 """
 
-from statistics import fmean, pstdev
 from typing import Protocol
 
 from replan.planner.asks.submissions import Panel
 from replan.planner.evidence import Fact
-from replan.planner.plan.selection import Generate, Judges
+from replan.planner.plan.selection import Generate
 from replan.planner.run.board import Board
 from replan.planner.run.messages import Draw, Outcome, Sample, Vet, Want
-from replan.planner.search import draws, generating, patching, stopping
+from replan.planner.search import draws, generating, judging, patching, stopping
 from replan.planner.search.candidates import Candidate, Search
 from replan.planner.search.strategies import CLIMBERS, POLICIES, shortlist
 
@@ -37,10 +36,6 @@ def _subject(search: Search) -> Subject:
     return generating if search.kind == "generate" else Panel() if search.kind == "judge" else patching
 
 
-def _judges(board: Board, id: str, search: Search) -> Judges | None:
-    return board.spec(id).judges if _subject(search) is not patching else None
-
-
 def on_sample(board: Board, draw: Draw, number: int, outcome: Outcome) -> None:
     state, id, sample = board.state, draw.node, outcome.sample or Sample(flaw="cancelled")
     state.spent.tokens += sample.tokens
@@ -59,7 +54,7 @@ def on_sample(board: Board, draw: Draw, number: int, outcome: Outcome) -> None:
     if sample.stop in ("tokens", "usd") or (sample.reply is None and board.time_left <= 0):
         draws.put_back(board, id, search, draw, want, sample)
     elif want.judge is not None:
-        _on_mark(board, id, search, search.candidates[want.sample], sample)
+        judging.on_mark(board, id, search, search.candidates[want.sample], sample)
     elif sample.stop == "outage" and len(_subject(search).settings(board, id, search).models) < 2:
         search.ceiling, search.flaw = "outage", sample.flaw
     else:
@@ -120,33 +115,13 @@ def on_vetted(board: Board, vet: Vet, number: int, outcome: Outcome) -> None:
 
 
 def _after_checks(board: Board, id: str, search: Search, candidate: Candidate) -> None:
-    judges, how = _judges(board, id, search), _subject(search).settings(board, id, search)
+    judges = board.spec(id).judges if _subject(search) is generating else None
+    how = _subject(search).settings(board, id, search)
     steers = how.strategy in CLIMBERS and not board.spec(id).score and candidate.level == "post"
     if judges and (candidate.holds or steers):
-        candidate.fate = "judging"
-        draws.ask(board, id, search, [Want(candidate.index, judge=each) for each in range(len(judges.models))])
+        judging.consult(board, id, search, candidate, judges)
     else:
         draws.settle(board, id, search, candidate, "passed" if candidate.holds else "failed")
-
-
-def _on_mark(board: Board, id: str, search: Search, candidate: Candidate, sample: Sample) -> None:
-    judges, answers = _judges(board, id, search), (sample.reply or {}).get("answers")
-    assert judges
-    whole = isinstance(answers, list) and len(answers) == len(judges.questions)
-    candidate.marks.append(fmean(answers) if answers and whole and all(type(a) is bool for a in answers) else None)
-    if candidate.marks[-1] is None:
-        candidate.silence.append(Fact("a judge", "an answer to each question", sample.flaw or sample.reply))
-    if len(candidate.marks) == len(judges.models):
-        _rate(board, id, search, candidate)
-
-
-def _rate(board: Board, id: str, search: Search, candidate: Candidate) -> None:
-    """A panel that is not whole gives no rating, since the missing judge might have objected."""
-    judges, marks = _judges(board, id, search), [mark for mark in candidate.marks if mark is not None]
-    if judges and len(marks) == len(judges.models):
-        candidate.rating = min(marks) if judges.rank == "min" else fmean(marks) - judges.spread * pstdev(marks)
-    candidate.level = "judges" if candidate.holds else candidate.level
-    draws.settle(board, id, search, candidate, "passed" if candidate.holds else "failed")
 
 
 def _is_busy(board: Board, search: Search) -> bool:
@@ -179,7 +154,7 @@ def advance(board: Board, id: str, search: Search) -> None:
     if not won and _is_busy(board, search):
         return
     for candidate in search.having("judging"):  # A ceiling has cut the panel short.
-        _rate(board, id, search, candidate)
+        judging.rate(board, id, search, candidate)
     batch = POLICIES[how.strategy](search, how)
     if not (why := stopping.reason(search, how, has_more=bool(batch))):
         draws.ask_for(board, id, search, batch)
