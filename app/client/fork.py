@@ -109,8 +109,8 @@ class Draft:
         if self._proposer is not None:
             return ProposerChoice(proposer=self._proposer)
         old = self._parent.context["proposer"] or {}
-        hows = ((id, each.generate) for id, node in self._plan.nodes.items() for each in (node, *node.fallbacks))
-        if not (asking := [id for id, how in hows if how and not how.models]):
+        hows = ((id, how) for id, node in self._plan.nodes.items() for how in node.searches)
+        if not (asking := [id for id, how in hows if not how.models]):
             return None
         if old:
             return ProposerChoice(old.get("model"), old.get("base_url"), old.get("command"))

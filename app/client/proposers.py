@@ -49,7 +49,7 @@ class ProposerChoice:
         for id, node in plan.nodes.items():
             judges = node.judges.models if node.judges else ()
             voices.update(judges)
-            for how in (each.generate for each in (node, *node.fallbacks) if each.generate):
+            for how in node.searches:
                 voices.update(how.models)
                 if not how.models and not self.model and self.proposer is None:
                     raise BadInput(f"node '{id}' is a `generate`, which needs --model or --proposer")

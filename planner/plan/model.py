@@ -7,8 +7,9 @@ from pydantic.json_schema import SkipJsonSchema
 
 from replan.planner import limits
 from replan.planner.plan.actions import Action
+from replan.planner.plan.asks import Ask
 from replan.planner.plan.checks import Check
-from replan.planner.plan.selection import Judges, Score
+from replan.planner.plan.selection import Generate, Judges, Score
 from replan.planner.plan.tools import Effect, Tools
 from replan.planner.plan.values import BY_SHAPE, Count, Data, Duration, Expression, Many, Model, Text, Variable
 
@@ -62,6 +63,15 @@ class Node(Action):
     """Protected paths that a proposer may write to when it mends this node, as in .gitignore."""
     proposed: bool = False
     """A proposer wrote its action, so the node runs in the sandbox."""
+
+    @property
+    def searches(self) -> list[Generate]:
+        """Its own `generate`, and those of its fallbacks."""
+        return [each.generate for each in (self, *self.fallbacks) if each.generate]
+
+    @property
+    def asks(self) -> list[Ask]:
+        return [each.ask for each in (self, *self.fallbacks) if each.ask]
 
 
 Nodes = Annotated[dict[str, Annotated[Node, _EMPTY_IF_NULL]], _EMPTY_IF_NULL]

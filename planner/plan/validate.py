@@ -67,14 +67,13 @@ def _node_problems(plan: Plan, id: str, node: Node) -> Iterator[Problem]:
 
 
 def _selection_problems(node: Node, place: Place) -> Iterator[Problem]:
-    searches = [each.generate for each in (node, *node.fallbacks) if each.generate]
+    searches, asks = node.searches, node.asks
     for index, check in enumerate(node.sealed):
         shown = {path for each in node.post for path in _TEST_FILE.findall(str(each))}
         if shared := [path for path in _TEST_FILE.findall(str(check)) if path in shown and f"{path}::" in str(check)]:
             yield Problem(
                 (*place, "sealed", index), f"{shared[0]} also holds visible tests, so it cannot be hidden; split it"
             )
-    asks = any(each.ask for each in (node, *node.fallbacks))
     if node.score and not searches:
         yield Problem((*place, "score"), "`score` ranks candidates, so it needs `generate`")
     if node.judges and not (searches or asks):

@@ -111,7 +111,7 @@ def _voices(plan: Plan) -> Iterator[str]:
     """The scripts of judges and generators that are programs. They run with no sandbox."""
     for node in plan.nodes.values():
         if node.judges or node.generate or node.fallbacks:
-            voices = [voice for each in (node, *node.fallbacks) if each.generate for voice in each.generate.models]
+            voices = [voice for how in node.searches for voice in how.models]
             for voice in (*voices, *(node.judges.models if node.judges else ())):
                 yield from (pattern(path) for path, is_code in named_files(voice.command or "", "") if is_code)
 

@@ -20,11 +20,11 @@ from replan.planner.search.candidates import Candidate, Search
 def send(board: Board, id: str, search: Search, candidate: Candidate) -> bool:
     """False if none of it is safe to rehearse."""
     state, mended = board.state, split_id(id)[0]
+    if state.plan.sandbox.network:
+        return False
     try:
         change = rules.admit_bridge(board, id, rules.read_bridge(candidate.reply or {}))
     except PlanError:
-        return False
-    if state.plan.sandbox.network:
         return False
     nodes = change.plan.nodes | {DONE_WHEN: Node(post=change.plan.done_when, needs=tuple(change.nodes))}
     unseen, needs = [mended] if mended in nodes else list(change.until), dict[str, list[str]]()

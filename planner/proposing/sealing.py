@@ -15,7 +15,7 @@ def sealings_of(plan: Plan) -> tuple[Sealing, ...]:
     """One for each node that has sealed checks, so that what one node shows stays sealed for another."""
     found = {}
     for node in (node for node in _nodes(plan) if node.sealed):
-        writes = (path for each in (node, *node.fallbacks) if each.generate for path in each.generate.writes)
+        writes = (path for how in node.searches for path in how.writes)
         sealing = Sealing(_globs(_words(node.sealed)), _globs(_words(node.post)), _globs(writes))
         found[str(sealing)] = sealing
     return tuple(found.values())

@@ -152,7 +152,7 @@ def _altered(old: Node, new: Node, changed_inputs: set[str]) -> Why | None:
 
 def _essence(node: Node) -> dict[str, Any]:
     written = node.model_dump(mode="json", exclude_defaults=True, exclude=_INCIDENTAL)
-    prompted_by_goal = any(each.generate and not each.generate.prompt for each in (node, *node.fallbacks))
+    prompted_by_goal = any(not how.prompt for how in node.searches)
     return written | {"needs": sorted(set(node.needs))} | ({"goal": node.goal} if prompted_by_goal else {})
 
 

@@ -56,11 +56,10 @@ class Board:
         plan = self.state.plan
         self.sealing = sealings_of(plan)
         self.submitted = {
-            id: list(each.ask.allow_hosts)
+            id: list(ask.allow_hosts)
             for id, spec in plan.nodes.items()
             if spec.ask or spec.fallbacks
-            for each in (spec, *spec.fallbacks)
-            if each.ask
+            for ask in spec.asks
         }
 
     def link(self, ids: Iterable[str]) -> None:
@@ -76,7 +75,7 @@ class Board:
     def relink(self, changed: list[str], gone: list[str], replaced: list[Node]) -> None:
         """Take in a bridge. `replaced` are the definitions that it changed or dropped."""
         specs = [*replaced, *map(self.spec, changed)]
-        if any(spec.sealed or any(each.ask for each in (spec, *spec.fallbacks)) for spec in specs):
+        if any(spec.sealed or spec.asks for spec in specs):
             self._read_plan()
         for id in filter(self.graph.__contains__, gone):
             self._remove(id)

@@ -89,6 +89,10 @@ class Search:
     override: dict[str, Any] | None = None
     """Who accepted the winner, and why."""
 
+    @property
+    def is_for_a_patch(self) -> bool:
+        return self.kind in ("repair", "bridge", "plan")
+
     def ranked(self) -> list[Candidate]:
         return sorted(self.candidates.values(), key=lambda candidate: candidate.standing, reverse=True)
 

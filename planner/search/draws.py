@@ -129,7 +129,7 @@ def dispatch(board: Board) -> str | None:
             want=want,
             unforeseen=state.needs.get(search.kind, Need()).unforeseen,
         )
-        if search.kind in ("repair", "bridge", "plan"):
+        if search.is_for_a_patch:
             board.send_errand(PROPOSER, draw, f"{search.kind} for {id}")
         else:
             shared = ["tokens"] * bool(out or share < tokens) + ["usd"] * bool(out or money < usd)
@@ -153,7 +153,7 @@ def _tokens_left(board: Board, id: str, search: Search) -> tuple[int, Ceiling]:
 def _share(board: Board, search: Search, tokens: int, usd: float) -> tuple[int, float, int]:
     """The tokens and money for the next draw to hold, and how many draws may be out."""
     plan = board.state.plan
-    if search.kind in ("repair", "bridge", "plan"):
+    if search.is_for_a_patch:
         return _ALLOWANCE, inf, _MOST_PATCHES
     if need := board.state.needs.get(search.kind):
         return int(need.tokens * _MARGIN) + 1, need.usd * _MARGIN if usd < inf else inf, plan.parallel

@@ -33,7 +33,7 @@ class Subject(Protocol):
 
 
 def _subject(search: Search) -> Subject:
-    return generating if search.kind == "generate" else Panel() if search.kind == "judge" else patching
+    return patching if search.is_for_a_patch else generating if search.kind == "generate" else Panel()
 
 
 def on_sample(board: Board, draw: Draw, number: int, outcome: Outcome) -> None:
