@@ -13,8 +13,8 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 from temporalio.exceptions import TimeoutError as TimedOut
 
+from replan.planner.engine.machine import Machine
 from replan.planner.errors import BadInput
-from replan.planner.run.machine import Machine
 from replan.planner.run.messages import (
     Answer,
     Command,

@@ -15,8 +15,8 @@ from replan.activities.attempts.bench import Bench
 from replan.activities.sandbox.overlay import Change
 from replan.activities.sandbox.protect import ALWAYS_PROTECTED, DEFAULT_PROTECTED, violations
 from replan.planner.evidence import Fact
-from replan.planner.proposing.scripts import named_files, pattern
 from replan.planner.run.messages import Guard
+from replan.planner.scrutiny.scripts import named_files, pattern
 
 MOST_DELETED = 5
 """Of the files that were there before the run, and that no `writes` names."""

@@ -16,7 +16,7 @@ from replan.activities.attempts.attempt import carry_out
 from replan.activities.attempts.bench import Bench
 from replan.activities.processes.control import Detached, attending
 from replan.activities.processes.keeper import GRACE_SECONDS
-from replan.planner.run.lanes import LANE_SECONDS, SLOW_SECONDS
+from replan.planner.engine.lanes import LANE_SECONDS, SLOW_SECONDS
 from replan.planner.run.messages import REQUIRES, Attempt, Lane, Outcome, Report
 
 _STOP_SECONDS = 2 * GRACE_SECONDS + 1

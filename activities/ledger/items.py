@@ -15,8 +15,8 @@ from pydantic_core import to_json
 from sqlalchemy import ColumnElement, Executable, bindparam, case, func, select, update
 
 from replan.activities.ledger import tables
-from replan.planner.asks.states import Told, told_state
 from replan.planner.evidence import Fact
+from replan.planner.run.item_states import Told, told_state
 from replan.planner.run.messages import Entry
 
 if TYPE_CHECKING:

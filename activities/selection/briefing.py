@@ -20,7 +20,7 @@ from replan.activities.selection.sealing import names_files, sealed_paths
 from replan.planner import limits
 from replan.planner.errors import BadInput, EngineError
 from replan.planner.plan.checks import SchemaCheck
-from replan.planner.proposing.scripts import mentioned
+from replan.planner.scrutiny.scripts import mentioned
 
 CONTEXT_BYTES = limits.MB
 _MOST_FILES = 2000

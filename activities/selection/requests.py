@@ -9,8 +9,8 @@ from replan.activities.proposers.base import Request
 from replan.activities.selection.briefing import Brief
 from replan.planner.errors import EngineError
 from replan.planner.plan.model import Node
-from replan.planner.proposing.requests import closed_object
 from replan.planner.run.messages import PROPOSER, Draw, Source
+from replan.planner.sampling.requests import closed_object
 
 _TEXT = {"type": "string"}
 

@@ -16,8 +16,8 @@ from replan.activities.sandbox.files import printable, real, within
 from replan.activities.sandbox.protect import is_test
 from replan.activities.selection.briefing import CONTEXT_BYTES, Brief, writes_spec
 from replan.planner.evidence import Fact
-from replan.planner.proposing.scripts import pattern
-from replan.planner.search.structure import objections
+from replan.planner.scrutiny.scripts import pattern
+from replan.planner.scrutiny.structure import objections
 
 MOST_FILES = 200
 

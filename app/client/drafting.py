@@ -16,9 +16,9 @@ from replan.activities.home import Home, lock
 from replan.activities.ledger.store import Ledger
 from replan.client.create import create
 from replan.client.proposers import ProposerChoice
+from replan.planner.engine.machine import Machine
 from replan.planner.evidence import Fact
 from replan.planner.plan.model import Plan
-from replan.planner.run.machine import Machine
 from replan.planner.run.messages import Lane
 from replan.planner.run.state import RULES, RunState
 

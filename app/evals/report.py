@@ -16,7 +16,7 @@ from replan.evals.evaluation import Evaluation
 from replan.evals.trials import Trial
 from replan.planner.plan.load import build
 from replan.planner.plan.selection import Generate
-from replan.planner.search.briefs import model_settings
+from replan.planner.sampling.briefs import model_settings
 
 T = TypeVar("T")
 

@@ -16,8 +16,8 @@ from replan.mcp.settings import Settings
 from replan.planner.errors import BadInput, PlanError, Problem
 from replan.planner.plan.load import load_plan
 from replan.planner.plan.model import Plan
-from replan.planner.proposing import untrusted
-from replan.planner.proposing.scripts import mentioned, named_files
+from replan.planner.scrutiny import untrusted
+from replan.planner.scrutiny.scripts import mentioned, named_files
 
 PROPOSED = "proposed:"
 """Begins the id of each untrusted run, so that an agent can neither take nor join an id of the operator's."""

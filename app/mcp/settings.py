@@ -55,7 +55,7 @@ class Settings:
         return self.choice != ProposerChoice()
 
     def _holds_program(self, command: str) -> bool:
-        from replan.planner.proposing.scripts import named_files
+        from replan.planner.scrutiny.scripts import named_files
 
         scripts = (path for path, is_code in named_files(command, "") if is_code)
         return any(within(real(path), [self.workspace]) for path in (".", *scripts))

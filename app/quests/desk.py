@@ -20,11 +20,11 @@ from replan.activities.ledger.store import Ledger
 from replan.activities.secrets import Secrets
 from replan.client.background import wake
 from replan.planner import limits
-from replan.planner.asks.states import told_state
 from replan.planner.errors import BadInput, EngineError
 from replan.planner.evidence import Fact
 from replan.planner.plan.expressions import ExpressionError
 from replan.planner.plan.values import too_deep
+from replan.planner.run.item_states import told_state
 from replan.planner.run.messages import Submission, child_id, split_id
 from replan.quests.model import Judged, Tally, Turn
 from replan.views.model import facts_of

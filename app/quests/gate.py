@@ -26,7 +26,7 @@ from replan.planner.plan.references import sites
 from replan.planner.plan.selection import Judges
 from replan.planner.plan.validate import plan_problems
 from replan.planner.plan.values import Data, Duration, Many, Text, Variable
-from replan.planner.proposing.scripts import commands_of, named_files
+from replan.planner.scrutiny.scripts import commands_of, named_files
 from replan.quests.desk import GROUP
 
 _OF_THE_NODE = {"post", "sealed", "review", "judges", "env", "queue"}

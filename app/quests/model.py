@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from replan.planner.asks.states import Told
 from replan.planner.evidence import Fact
+from replan.planner.run.item_states import Told
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from replan.activities.ledger import tables
 from replan.activities.ledger.store import Ledger
-from replan.planner.asks.states import told_state
+from replan.planner.run.item_states import told_state
 from replan.planner.run.messages import DONE_WHEN, REQUIRES, Entry, child_id
 from replan.planner.run.state import origin_of
 from replan.planner.run.states import State

@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from replan.planner.asks.states import told_state
 from replan.planner.evidence import Fact
 from replan.planner.plan.actions import describe
 from replan.planner.plan.expressions import as_text
+from replan.planner.run.item_states import told_state
 from replan.planner.run.messages import Entry
 from replan.views.model import facts_of
 from replan.views.units import count

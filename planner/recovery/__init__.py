@@ -1,1 +1,1 @@
-"""The recovery ladder: retry, local repair, a bridge, a person."""
+"""The ladder from a retry to a bridge. Start with `ladder.py`."""

@@ -6,14 +6,14 @@ from typing import Any
 
 from replan.planner.errors import PlanError, Problem
 from replan.planner.evidence import Fact
+from replan.planner.people.approvals import taint
+from replan.planner.people.escalations import withdraw
 from replan.planner.plan.model import Bridge, Node, Plan
 from replan.planner.plan.validate import plan_problems
-from replan.planner.recovery.approvals import taint
-from replan.planner.recovery.escalations import withdraw
 from replan.planner.run.board import Board
 from replan.planner.run.messages import DONE_WHEN, child_id, split_id
 from replan.planner.run.state import Origin, origin_of
-from replan.planner.search.draws import drop_search
+from replan.planner.sampling.draws import drop_search
 
 CHURN_FLOOR = 10
 """Fewer touched nodes than this never make a run unstable, however small its plan."""

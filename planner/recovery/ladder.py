@@ -7,17 +7,18 @@ from typing import Any
 
 from replan.planner.errors import PlanError
 from replan.planner.evidence import Fact
+from replan.planner.people import approvals
+from replan.planner.people.escalations import escalate, fail
 from replan.planner.plan.actions import Action
 from replan.planner.plan.model import Bridge
-from replan.planner.proposing import asking, items, rules, trials
-from replan.planner.proposing.guards import is_rehearsal
-from replan.planner.proposing.requests import as_feedback
-from replan.planner.recovery import approvals, bridges
-from replan.planner.recovery.escalations import escalate, fail
+from replan.planner.recovery import bridges, items, rules, trials
 from replan.planner.recovery.quarantine import quarantine
 from replan.planner.run.board import Board
+from replan.planner.run.guards import is_rehearsal
 from replan.planner.run.messages import REQUIRES, Outcome, Sleep, split_id
 from replan.planner.run.state import Origin, Reason, Trouble
+from replan.planner.sampling import asking
+from replan.planner.sampling.requests import as_feedback
 
 MOST_DEATHS = 10
 """An action that dies this often in a row, say for lack of memory, has failed."""

@@ -1,1 +1,1 @@
-"""The state machine of a run: an event goes in, commands come out."""
+"""A run's state, the messages that change it, and the moves that every decision is made of."""

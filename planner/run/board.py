@@ -13,7 +13,6 @@ from typing import Any, get_args
 
 from replan.planner.plan.model import Node
 from replan.planner.plan.tools import Effect
-from replan.planner.proposing.sealing import sealings_of
 from replan.planner.run.graph import Graph
 from replan.planner.run.messages import (
     DONE_WHEN,
@@ -28,6 +27,7 @@ from replan.planner.run.messages import (
     child_id,
     split_id,
 )
+from replan.planner.run.sealing import sealings_of
 from replan.planner.run.state import NodeState, RunState, Trial
 from replan.planner.run.states import BROKEN, TRANSITIONS, IllegalTransition, State
 

@@ -7,9 +7,9 @@ from replan.planner.evidence import Fact
 from replan.planner.plan.actions import Action
 from replan.planner.plan.model import Bridge, Node, Plan
 from replan.planner.plan.tools import Effect
+from replan.planner.run.candidates import Search
 from replan.planner.run.messages import Delivery, ItemState, Lane, Need, Notice, RequestKind, Step
 from replan.planner.run.states import State
-from replan.planner.search.candidates import Search
 
 RULES = 2
 """Those of a new run. From 2 on, bridges are rehearsed, dropped searches cancelled, and quick nodes fused more."""

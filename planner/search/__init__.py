@@ -1,1 +1,1 @@
-"""Drawing candidates, and choosing among them."""
+"""The one loop that takes samples through the cascade, and the subjects that it serves."""

@@ -5,16 +5,16 @@ winner. No other candidate touches the workspace.
 """
 
 from replan.planner.evidence import Fact
+from replan.planner.people.escalations import escalate
 from replan.planner.plan.model import Node
 from replan.planner.plan.selection import Generate
-from replan.planner.proposing.guards import guard
 from replan.planner.recovery import ladder
-from replan.planner.recovery.escalations import escalate
 from replan.planner.run.board import Board
+from replan.planner.run.candidates import Candidate, Search
+from replan.planner.run.guards import guard
 from replan.planner.run.messages import CANDIDATE, PROPOSER, Delivery, Sample, Vet
-from replan.planner.search import draws
-from replan.planner.search.candidates import Candidate, Search
-from replan.planner.search.strategies import CLIMBERS, POLICIES
+from replan.planner.sampling import draws
+from replan.planner.sampling.strategies import CLIMBERS, POLICIES
 
 
 def begin(board: Board, id: str, opened: int) -> None:

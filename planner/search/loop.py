@@ -7,14 +7,15 @@ It serves `generate`, repairs, bridges and first plans. What differs between the
 
 from typing import Protocol
 
-from replan.planner.asks.submissions import Panel
 from replan.planner.evidence import Fact
 from replan.planner.plan.selection import Generate
 from replan.planner.run.board import Board
+from replan.planner.run.candidates import Candidate, Search
 from replan.planner.run.messages import Draw, Outcome, Sample, Vet, Want
-from replan.planner.search import draws, generating, judging, patching, stopping
-from replan.planner.search.candidates import Candidate, Search
-from replan.planner.search.strategies import CLIMBERS, POLICIES, shortlist
+from replan.planner.sampling import draws, judging, stopping
+from replan.planner.sampling.strategies import CLIMBERS, POLICIES, shortlist
+from replan.planner.search import generating, patching
+from replan.planner.search.submissions import Panel
 
 
 class Subject(Protocol):

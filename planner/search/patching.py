@@ -4,18 +4,17 @@ from typing import Any
 
 from replan.planner.errors import PlanError, Problem
 from replan.planner.evidence import Fact
+from replan.planner.people.escalations import escalate
 from replan.planner.plan.actions import Action
 from replan.planner.plan.selection import Generate
-from replan.planner.proposing import rehearsals, rules, trials
-from replan.planner.proposing.requests import as_feedback
-from replan.planner.recovery import ladder
-from replan.planner.recovery.escalations import escalate
+from replan.planner.recovery import ladder, rehearsals, rules, trials
 from replan.planner.recovery.quarantine import signature
 from replan.planner.run.board import Board
+from replan.planner.run.candidates import Candidate, Search
 from replan.planner.run.messages import Outcome, Sample, Vet
 from replan.planner.run.state import Trouble
-from replan.planner.search import draws
-from replan.planner.search.candidates import Candidate, Search
+from replan.planner.sampling import draws
+from replan.planner.sampling.requests import as_feedback
 from replan.planner.search.sameness import shape
 
 

@@ -17,7 +17,7 @@ from replan.planner.plan.expressions import Expr, ExpressionError, expression, t
 from replan.planner.plan.model import Bridge, Node
 from replan.planner.plan.references import sites
 from replan.planner.recovery.quarantine import signature
-from replan.planner.search import syntax
+from replan.planner.scrutiny import syntax
 
 _SEES_ITSELF = re.compile(
     r"\b(locals|vars|eval|exec|inspect|_getframe|[ft]b?_(locals|code|frame|lineno)|(gi|cr|ag)_frame|__code__|"

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
+from replan.planner.engine import lanes
+from replan.planner.engine.machine import Machine
 from replan.planner.plan.model import Budget, Plan
-from replan.planner.run import lanes
-from replan.planner.run.machine import Machine
 from support.cli import ROOT
 from support.random_world import RandomWorld, random_plan
 from support.simulation import Simulation, reloaded
@@ -62,8 +62,8 @@ def test_lanes_change_no_result(monkeypatch):
         return world.states(), sorted(world.open()), sorted(world.receipts)
 
     fused = [outcome(seed) for seed in range(150)]
-    monkeypatch.setattr("replan.planner.run.lanes.LONGEST_LANE", 1)
-    monkeypatch.setattr("replan.planner.run.lanes._may_ride", lambda *_: None)
+    monkeypatch.setattr("replan.planner.engine.lanes.LONGEST_LANE", 1)
+    monkeypatch.setattr("replan.planner.engine.lanes._may_ride", lambda *_: None)
     assert [outcome(seed) for seed in range(150)] == fused
 
 

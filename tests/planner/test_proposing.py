@@ -5,11 +5,11 @@ import json
 import networkx as nx
 import pytest
 
+from replan.planner.engine.machine import Machine
 from replan.planner.plan.model import Budget, Node
-from replan.planner.proposing.pinning import is_pinned
-from replan.planner.proposing.scripts import named_files
-from replan.planner.run.machine import Machine
 from replan.planner.run.messages import Sample
+from replan.planner.scrutiny.pinning import is_pinned
+from replan.planner.scrutiny.scripts import named_files
 from support.random_world import RandomWorld
 from support.simulation import Simulation, reloaded
 

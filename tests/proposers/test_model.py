@@ -16,7 +16,7 @@ from replan.activities.processes.control import Cancelled, Control, Detached
 from replan.activities.proposers.base import Outage, Reply, Usage
 from replan.activities.proposers.model import ModelProposer
 from replan.planner.errors import BadInput
-from replan.planner.search.briefs import model_settings
+from replan.planner.sampling.briefs import model_settings
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:Sampling parameters", "ignore::pydantic_ai.exceptions.DeprecatedModelWarning"

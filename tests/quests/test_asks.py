@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replan.planner.asks.states import told_state
+from replan.planner.engine.machine import Machine
 from replan.planner.errors import BadInput
-from replan.planner.run.machine import Machine
+from replan.planner.run.item_states import told_state
 from replan.planner.run.messages import Sample, Submission
 from support.simulation import Simulation, reloaded
 

@@ -22,8 +22,8 @@ from replan.planner.errors import BadInput, PlanError
 from replan.planner.evidence import Fact
 from replan.planner.plan.load import load_plan
 from replan.planner.plan.model import Node, Plan
-from replan.planner.proposing import untrusted
 from replan.planner.run.messages import Entry
+from replan.planner.scrutiny import untrusted
 
 RUN, CHECK = {"run": "true"}, {"cmd": "true"}
 PANEL = {"models": [{"command": name} for name in "abc"], "questions": "Good?"}

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from replan.planner.plan.load import build
 from replan.planner.plan.model import Bridge, Node
-from replan.planner.proposing.scripts import mentioned
+from replan.planner.scrutiny.scripts import mentioned
 from replan.planner.search.sameness import identity, shape
 
 

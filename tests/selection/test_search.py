@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from replan.planner.engine.machine import Machine
 from replan.planner.plan.model import Budget
 from replan.planner.plan.selection import Strategy
-from replan.planner.run.machine import Machine
 from support.searching import Made, Quick, Searching
 from support.simulation import Simulation, reloaded
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from replan.planner.search.structure import objections
+from replan.planner.scrutiny.structure import objections
 
 VISIBLE = [
     """

@@ -6,8 +6,8 @@ from replan.activities.testing.expected import expected
 from replan.planner.errors import PlanError
 from replan.planner.plan.load import build
 from replan.planner.plan.model import Node
-from replan.planner.proposing.pinning import is_pinned
-from replan.planner.proposing.scripts import commands_of, mentioned, named_files
+from replan.planner.scrutiny.pinning import is_pinned
+from replan.planner.scrutiny.scripts import commands_of, mentioned, named_files
 
 SUITE = """
 import unittest

@@ -3,9 +3,9 @@
 import random
 
 from replan.planner.errors import BadInput
+from replan.planner.people.escalations import choices
 from replan.planner.plan.load import checked
 from replan.planner.plan.model import Bridge, Budget, Plan
-from replan.planner.recovery.escalations import choices
 from replan.planner.run.board import Board
 from replan.planner.run.messages import REQUIRES, Sample, Woke, split_id
 from support.simulation import STATE, Simulation

@@ -3,9 +3,9 @@
 import networkx as nx
 from pydantic import TypeAdapter
 
+from replan.planner.engine.machine import Machine
 from replan.planner.evidence import Fact
 from replan.planner.plan.load import load_plan
-from replan.planner.run.machine import Machine
 from replan.planner.run.messages import (
     DONE_WHEN,
     REQUIRES,

@@ -4,11 +4,11 @@ Failed items are parked until no other item is left to run. The first then leads
 that is kept, the rest start afresh. So no item builds on a bridge before its trial.
 """
 
-from replan.planner.proposing import asking
+from replan.planner.people.escalations import escalate
 from replan.planner.recovery import bridges
-from replan.planner.recovery.escalations import escalate
 from replan.planner.run.board import Board
 from replan.planner.run.messages import split_id
+from replan.planner.sampling import asking
 
 
 def park(board: Board, id: str) -> bool:

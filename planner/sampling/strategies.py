@@ -9,7 +9,7 @@ from math import sqrt
 from statistics import fmean
 
 from replan.planner.plan.selection import Generate, Strategy
-from replan.planner.search.candidates import Candidate, Search
+from replan.planner.run.candidates import Candidate, Search
 
 Batch = list[list[int]]
 """For each candidate to draw, those that it is to build on."""

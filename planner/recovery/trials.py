@@ -4,14 +4,14 @@ If that node or one of the bridge's own fails first, the bridge's file changes a
 """
 
 from replan.planner.evidence import Fact
+from replan.planner.people import approvals
+from replan.planner.people.escalations import fail, withdraw
 from replan.planner.plan.actions import describe
-from replan.planner.proposing import items
-from replan.planner.proposing.requests import as_feedback
-from replan.planner.recovery import approvals, bridges
-from replan.planner.recovery.escalations import fail, withdraw
+from replan.planner.recovery import bridges, items
 from replan.planner.run.board import Board
 from replan.planner.run.messages import Outcome, TakeBack
 from replan.planner.run.state import Trial, Trouble
+from replan.planner.sampling.requests import as_feedback
 
 
 def begin(board: Board, failed: str, change: bridges.Change) -> None:

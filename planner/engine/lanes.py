@@ -6,16 +6,17 @@ because every attempt has its own receipt. Nodes share a lane only where none co
 
 from math import ceil
 
+from replan.planner.people import approvals
+from replan.planner.people.escalations import escalate
 from replan.planner.plan.expressions import expression
 from replan.planner.plan.model import Node
-from replan.planner.proposing import items
-from replan.planner.proposing.guards import guard, is_guarded
-from replan.planner.recovery import approvals
-from replan.planner.recovery.escalations import escalate
+from replan.planner.recovery import items
 from replan.planner.run.board import NOT_CARRIED, Board
+from replan.planner.run.guards import guard, is_guarded
 from replan.planner.run.messages import REQUIRES, Attempt, Lane, Report, split_id
 from replan.planner.run.state import RunState
-from replan.planner.search import draws, loop
+from replan.planner.sampling import draws
+from replan.planner.search import loop
 
 SLOW_SECONDS = 0.1
 """An attempt that takes longer than this ends its lane, so that nothing waits behind it."""

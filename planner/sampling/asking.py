@@ -1,10 +1,10 @@
 """When the ladder may ask a proposer for a repair, a bridge or a first plan."""
 
-from replan.planner.proposing.pinning import is_pinned
 from replan.planner.run.board import Board
 from replan.planner.run.messages import DONE_WHEN, RequestKind
 from replan.planner.run.state import Trouble
-from replan.planner.search.draws import ask_for, begin
+from replan.planner.sampling.draws import ask_for, begin
+from replan.planner.scrutiny.pinning import is_pinned
 
 
 def begin_repair(board: Board, id: str) -> bool:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence, Set
 from contextlib import suppress
 
-from replan.planner.search import syntax
+from replan.planner.scrutiny import syntax
 
 _HARNESS = r"(_?pytest|unittest|pluggy|hypothesis|nose2?|mock|(numpy|pandas)\.testing)(\..*)?"
 _TESTS = r"(tests?|conftest|test_\w+)(\..*)?"

@@ -9,10 +9,10 @@ from replan.planner.plan import checks
 from replan.planner.plan.expressions import OPEN, as_text
 from replan.planner.plan.model import Node, Plan
 from replan.planner.plan.tools import FunctionTool, McpServer
-from replan.planner.proposing.pinning import is_pinned, looked_for
-from replan.planner.proposing.scripts import commands_of, named_files, pattern
 from replan.planner.run.board import Board
 from replan.planner.run.messages import DONE_WHEN, Guard, split_id
+from replan.planner.scrutiny.pinning import is_pinned, looked_for
+from replan.planner.scrutiny.scripts import commands_of, named_files, pattern
 
 _EXPECTED = re.compile(r"(?i)expect|golden|want|reference|baseline|answer")
 

@@ -9,12 +9,12 @@ from typing import Any
 from replan.planner.evidence import Fact
 from replan.planner.plan.actions import Action, describe
 from replan.planner.plan.expressions import as_text
-from replan.planner.proposing.pinning import is_pinned
 from replan.planner.run.board import NOT_CARRIED, Board
+from replan.planner.run.candidates import Search
 from replan.planner.run.messages import DONE_WHEN, RequestKind, Want, split_id
 from replan.planner.run.state import Trouble
-from replan.planner.search.briefs import about_candidate, facts_for, model_settings
-from replan.planner.search.candidates import Search
+from replan.planner.sampling.briefs import about_candidate, facts_for, model_settings
+from replan.planner.scrutiny.pinning import is_pinned
 
 _MOST_NEIGHBOURS, _MOST_FACTS, _MOST_QUARANTINED, _TEXT_CHARS = 4, 5, 6, 400
 

@@ -5,9 +5,9 @@ from statistics import fmean, pstdev
 from replan.planner.evidence import Fact
 from replan.planner.plan.selection import Judges
 from replan.planner.run.board import Board
+from replan.planner.run.candidates import Candidate, Search
 from replan.planner.run.messages import Sample, Want
-from replan.planner.search import draws
-from replan.planner.search.candidates import Candidate, Search
+from replan.planner.sampling import draws
 
 
 def consult(board: Board, id: str, search: Search, candidate: Candidate, judges: Judges) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from replan.planner.plan.checks import BaseCheck
 from replan.planner.plan.model import Bridge, Node, Plan
-from replan.planner.proposing.scripts import mentioned
 from replan.planner.run.messages import Sealing
+from replan.planner.scrutiny.scripts import mentioned
 
 _VARIABLE = re.compile(r"\$\{\{.*?\}\}|\$\{[^}]*\}|\$\w+")
 

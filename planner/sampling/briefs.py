@@ -6,10 +6,10 @@ from typing import Any
 from replan.planner.evidence import Fact
 from replan.planner.plan.model import Node
 from replan.planner.plan.selection import Generate
-from replan.planner.proposing.guards import guard
 from replan.planner.run.board import Board
+from replan.planner.run.candidates import Search
+from replan.planner.run.guards import guard
 from replan.planner.run.messages import PROPOSER, Draw, Guard, Want
-from replan.planner.search.candidates import Search
 
 _TEMPERATURES = (0.8, 0.6, 1.0)
 _HINTS = (

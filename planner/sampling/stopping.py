@@ -1,8 +1,8 @@
 """When a search stops. In order of priority: at a ceiling, at a certified candidate, or when it no longer gains."""
 
 from replan.planner.plan.selection import Generate
-from replan.planner.search.candidates import Candidate, Search
-from replan.planner.search.strategies import merit
+from replan.planner.run.candidates import Candidate, Search
+from replan.planner.sampling.strategies import merit
 
 
 def reason(search: Search, how: Generate, *, has_more: bool) -> str | None:

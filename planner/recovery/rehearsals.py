@@ -10,11 +10,11 @@ from replan.planner.errors import PlanError
 from replan.planner.plan import checks
 from replan.planner.plan.expressions import as_text
 from replan.planner.plan.model import Node
-from replan.planner.proposing import rules
-from replan.planner.proposing.guards import guard_for
+from replan.planner.recovery import rules
 from replan.planner.run.board import NOT_CARRIED, Board
+from replan.planner.run.candidates import Candidate, Search
+from replan.planner.run.guards import guard_for
 from replan.planner.run.messages import CANDIDATE, DONE_WHEN, Attempt, Vet, split_id
-from replan.planner.search.candidates import Candidate, Search
 
 
 def send(board: Board, id: str, search: Search, candidate: Candidate) -> bool:

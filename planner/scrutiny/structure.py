@@ -11,7 +11,7 @@ import yaml
 
 from replan.planner import limits
 from replan.planner.evidence import Fact
-from replan.planner.search import hardcoding, harness, syntax
+from replan.planner.scrutiny import hardcoding, harness, syntax
 
 _MOST_FACTS = 5
 """For each file."""

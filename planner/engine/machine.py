@@ -3,12 +3,11 @@
 from typing import Any
 
 from replan.planner import limits
-from replan.planner.asks import submissions
+from replan.planner.engine import lanes
+from replan.planner.engine.answers import on_answer, stop
 from replan.planner.evidence import Fact
-from replan.planner.proposing import asking, trials
-from replan.planner.recovery import bridges, ladder, notices, undo
-from replan.planner.recovery.answers import on_answer, stop
-from replan.planner.run import lanes
+from replan.planner.people import notices, undo
+from replan.planner.recovery import bridges, ladder, trials
 from replan.planner.run.board import Board
 from replan.planner.run.messages import (
     DONE_WHEN,
@@ -30,7 +29,8 @@ from replan.planner.run.messages import (
     Woke,
 )
 from replan.planner.run.state import RunState, Status
-from replan.planner.search import generating, loop, patching
+from replan.planner.sampling import asking
+from replan.planner.search import generating, loop, patching, submissions
 
 
 class Machine:

@@ -3,20 +3,19 @@
 from dataclasses import replace
 from typing import assert_never
 
-from replan.planner.asks import submissions
 from replan.planner.errors import BadInput
 from replan.planner.evidence import Fact
+from replan.planner.people.escalations import choices, fail, withdraw
 from replan.planner.plan.actions import Action
 from replan.planner.plan.model import Bridge, Node
-from replan.planner.proposing import asking
 from replan.planner.recovery import bridges, ladder
-from replan.planner.recovery.escalations import choices, fail, withdraw
 from replan.planner.recovery.quarantine import signature
 from replan.planner.run.board import Board
+from replan.planner.run.candidates import Search
 from replan.planner.run.messages import DONE_WHEN, Answer, split_id
 from replan.planner.run.state import Escalation, Origin, Trouble
-from replan.planner.search import draws, generating, loop
-from replan.planner.search.candidates import Search
+from replan.planner.sampling import asking, draws
+from replan.planner.search import generating, loop, submissions
 
 
 def on_answer(board: Board, answer: Answer) -> None:

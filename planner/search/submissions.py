@@ -6,15 +6,16 @@ Its first attempt checks `pre` and writes the brief. Each submission is then one
 
 from replan.planner.errors import BadInput
 from replan.planner.evidence import Fact
+from replan.planner.people.escalations import escalate, fail
 from replan.planner.plan.asks import Ask
 from replan.planner.plan.selection import Generate
 from replan.planner.recovery import ladder
-from replan.planner.recovery.escalations import escalate, fail
 from replan.planner.run.board import Board
+from replan.planner.run.candidates import Candidate, Search
 from replan.planner.run.messages import Delivery, Outcome, Sample, Submission, Vet
 from replan.planner.run.state import Asked, Trouble
-from replan.planner.search import draws, generating, judging
-from replan.planner.search.candidates import Candidate, Search
+from replan.planner.sampling import draws, judging
+from replan.planner.search import generating
 
 
 def _of(board: Board, id: str) -> tuple[Asked, Ask]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from replan.planner.search import syntax
+from replan.planner.scrutiny import syntax
 
 Case = tuple[frozenset[Any], tuple[Any, ...]]
 """The plain values in the arguments, and those in the result."""

@@ -4,13 +4,13 @@ from dataclasses import replace
 from math import inf
 
 from replan.planner.evidence import Fact
-from replan.planner.proposing.requests import request
 from replan.planner.run.board import Board
+from replan.planner.run.candidates import Candidate, Ceiling, Fate, Search
 from replan.planner.run.messages import PROPOSER, Draw, Need, RequestKind, Sample, Vet, Want
 from replan.planner.run.state import Trouble
-from replan.planner.search.briefs import furnished
-from replan.planner.search.candidates import Candidate, Ceiling, Fate, Search
-from replan.planner.search.strategies import Batch
+from replan.planner.sampling.briefs import furnished
+from replan.planner.sampling.requests import request
+from replan.planner.sampling.strategies import Batch
 
 _ALLOWANCE = 32_000
 """The tokens that a draw holds while it is out, so that draws side by side cannot pass the ceiling together."""

@@ -12,11 +12,11 @@ from replan.planner.plan.model import Bridge, Node
 from replan.planner.plan.references import sites
 from replan.planner.plan.validate import ancestors, plan_problems
 from replan.planner.plan.values import Model
-from replan.planner.proposing.pinning import is_pinned
 from replan.planner.recovery import bridges
 from replan.planner.recovery.quarantine import may_be_equal, signature
 from replan.planner.run.board import Board
 from replan.planner.run.messages import DONE_WHEN, split_id
+from replan.planner.scrutiny.pinning import is_pinned
 
 MOST_NODES = 100
 """In one reply."""
