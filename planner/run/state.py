@@ -11,7 +11,7 @@ from replan.planner.run.candidates import Search
 from replan.planner.run.messages import Delivery, ItemState, Lane, Need, Notice, RequestKind, Step
 from replan.planner.run.states import State
 
-RULES = 2
+RULES = 3
 """Those of a new run. From 2 on, bridges are rehearsed, dropped searches cancelled, and quick nodes fused more."""
 
 Origin = Literal["author", "proposer", "person"]
