@@ -21,6 +21,10 @@ class EngineError(ReplanError):
     """The engine could not go on. A run that it was driving can be resumed."""
 
 
+class RunLost(EngineError):
+    """Temporal no longer has the run's workflow open, or the ledger no longer has what that workflow rests on."""
+
+
 @dataclass(frozen=True)
 class Problem:
     """One thing wrong with a plan."""

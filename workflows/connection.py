@@ -1,17 +1,14 @@
 """Talking to Temporal about one run: the embedded server, or the one that Temporal's own settings name."""
 
 import asyncio
-import os
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.enums.v1 import EventType, PendingActivityState, WorkflowTaskFailedCause
-from temporalio.api.workflow.v1 import PendingActivityInfo
-from temporalio.api.workflowservice.v1 import ResetStickyTaskQueueRequest
+from temporalio.api.enums.v1 import EventType, WorkflowTaskFailedCause
+from temporalio.api.failure.v1 import Failure
 from temporalio.client import (
     Client,
     WorkflowExecutionStatus,
@@ -19,17 +16,18 @@ from temporalio.client import (
     WorkflowUpdateRPCTimeoutOrCancelledError,
 )
 from temporalio.common import TypedSearchAttributes, WorkflowIDReusePolicy
-from temporalio.exceptions import ApplicationError, ApplicationErrorCategory, WorkflowAlreadyStartedError
+from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from replan.activities.home import Home
 from replan.activities.ledger import tables
 from replan.activities.ledger.context import Context
 from replan.activities.ledger.store import Ledger
-from replan.planner.errors import BadInput, EngineError
+from replan.planner.errors import BadInput, EngineError, RunLost
 from replan.planner.plan.model import Plan
 from replan.planner.run.messages import Answer, Submission
 from replan.workflows import settings, telemetry
+from replan.workflows.embedded import launch
 from replan.workflows.embedded.server import EmbeddedServer
 from replan.workflows.payloads import converter, workflow_id
 
@@ -41,13 +39,14 @@ _RACES = (
     WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_UNHANDLED_COMMAND,
     WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_FORCE_CLOSE_COMMAND,
     WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_RESET_STICKY_TASK_QUEUE,
+    WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_RESET_WORKFLOW,
 )
 """Causes that are no fault of the workflow's. Temporal's own retry mends them."""
+_LOST = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.FAILED)
 _MOST_MISSES = 30
 
 
-class WorkflowGone(EngineError):
-    """Temporal no longer has the run's workflow open."""
+WorkflowGone = RunLost
 
 
 class Connection:
@@ -85,31 +84,7 @@ class Connection:
                     request_eager_start=not state.on_workers,
                 )
 
-        # Without its UI, nobody searches the embedded server.
-        if self._server and os.environ.get("REPLAN_TEMPORAL_UI") != "1":
-            await start(None)
-        else:
-            await search.starting(self.client, self._run.id, start)
-
-    async def take_over(self) -> None:
-        """Stop Temporal from waiting for the last worker, which is known to be gone."""
-        request = ResetStickyTaskQueueRequest(
-            namespace=self.client.namespace, execution=WorkflowExecution(workflow_id=self.queue)
-        )
-        with suppress(RPCError):
-            await self.client.workflow_service.reset_sticky_task_queue(request)
-            pending = (await self._handle.describe()).raw_description.pending_activities
-            started = (each for each in pending if each.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED)
-            await asyncio.gather(*(self._give_back(each) for each in started))
-
-    async def _give_back(self, activity: PendingActivityInfo) -> None:
-        """Failing it has it sent again at once. If this worker has it already, a second copy does no harm."""
-        if activity.activity_type.name != "land" and activity.last_worker_identity != self.client.identity:
-            handle = self.client.get_async_activity_handle(
-                workflow_id=self.queue, run_id=None, activity_id=activity.activity_id
-            )
-            with suppress(RPCError):
-                await handle.fail(ApplicationError("its worker is gone", category=ApplicationErrorCategory.BENIGN))
+        await (search.starting(self.client, self._run.id, start) if launch.is_looked_at() else start(None))
 
     async def answer(self, answer: Answer) -> int:
         return await self._update("answer", answer)
@@ -151,26 +126,37 @@ class Connection:
                 found = await self._handle.describe(rpc_timeout=timedelta(seconds=1))
             except RPCError:
                 continue
-            if found.status in (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.FAILED):
-                raise WorkflowGone(f"the workflow of run {self._run.id} was {found.status.name.lower()} in Temporal")
+            if found.status in _LOST and not await self._is_open():
+                raise RunLost(f"the workflow of run {self._run.id} was {found.status.name.lower()} in Temporal")
             tries = found.raw_description.pending_workflow_task.attempt
             inherited = tries if inherited is None else min(inherited, tries)
-            if tries > max(2, inherited + 1) and (cause := await self._task_failure()):
+            if tries > max(2, inherited + 1) and (failure := await self._task_failure()):
+                cause = await self.client.data_converter.decode_failure(failure)
                 raise EngineError(f"the workflow keeps failing: {cause}")
 
-    async def _task_failure(self) -> str | None:
-        cause = None
+    async def _task_failure(self) -> Failure | None:
+        failure = None
         async for event in self._handle.fetch_history_events():
             if event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_FAILED:
                 failed = event.workflow_task_failed_event_attributes
-                cause = None if failed.cause in _RACES else failed.failure.message
+                failure = None if failed.cause in _RACES else failed.failure
             elif event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED:
-                cause = None
-        return cause
+                failure = None
+        return failure
 
-    async def confirm(self) -> None:
-        """Raises WorkflowGone if this server does not have the workflow."""
-        await self._ask(self._handle.describe)
+    async def terminate(self) -> None:
+        with suppress(RPCError):
+            await self._handle.terminate(reason="it was cancelled, and could not be ended in good order")
+
+    async def recorded(self) -> int:
+        """How much of the history has been written to the ledger. Raises RunLost if there is no such workflow."""
+        return int(await (await self._ask(self._handle.describe)).memo_value("recorded", 0) or 0)
+
+    async def _is_open(self) -> bool:
+        """A takeover may close one execution of the workflow, and open the next in the same moment."""
+        with suppress(RPCError):
+            return (await self._handle.describe(rpc_timeout=_RPC)).status == WorkflowExecutionStatus.RUNNING
+        return False
 
     async def _ask(self, request: Callable[[], Awaitable[T]]) -> T:
         for _ in range(_MOST_MISSES):
@@ -180,10 +166,10 @@ class Connection:
                 if (task := asyncio.current_task()) and task.cancelling():
                     raise asyncio.CancelledError from None
             except RPCError as error:
-                if error.status == RPCStatusCode.NOT_FOUND:
+                if error.status == RPCStatusCode.NOT_FOUND and not await self._is_open():
                     hint = "is TEMPORAL_ADDRESS what it was when the run started?"
-                    raise WorkflowGone(f"Temporal has no open workflow for run {self._run.id}; {hint}") from None
-                if error.status not in _PASSING:
+                    raise RunLost(f"Temporal has no open workflow for run {self._run.id}; {hint}") from None
+                if error.status not in (*_PASSING, RPCStatusCode.NOT_FOUND):
                     raise
             await asyncio.sleep(0.5)
         raise EngineError("Temporal does not answer")

@@ -1,24 +1,30 @@
-"""How values travel through Temporal: as signed JSON, or as the signed digest of a blob when they are large.
+"""How values travel through Temporal: encrypted with the run's key, and in a blob of the ledger when they are large.
 
-The embedded server has no authentication. A payload without the run's signature is read as null, so
-someone who can only reach its port cannot make a worker run a command or answer an escalation.
+The embedded server has no authentication. What was not made with the key is read as null, so someone who
+can only reach its port learns nothing of a plan, and cannot make a worker run a command or answer an escalation.
 """
 
 import asyncio
 import hashlib
 import hmac
+import os
 import zlib
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Self
 
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from temporalio.api.common.v1 import Payload
 from temporalio.contrib.pydantic import PydanticPayloadConverter, ToJsonOptions
 from temporalio.converter import (
     CompositePayloadConverter,
     DataConverter,
+    DefaultFailureConverter,
+    DefaultFailureConverterWithEncodedAttributes,
     PayloadCodec,
     SerializationContext,
     WithSerializationContext,
@@ -29,6 +35,7 @@ from replan.activities.ledger.context import Context
 from replan.activities.ledger.store import Ledger
 from replan.planner.errors import BadInput
 from replan.planner.run.messages import Lane
+from replan.workflows.embedded import launch
 
 _INLINE_BYTES = 2048
 """With 1,000 lanes sent in one workflow task, this keeps the task under Temporal's 4 MB."""
@@ -36,6 +43,8 @@ _at_hand: OrderedDict[bytes, Any] = OrderedDict()
 """Large values that this process has just sent, by digest. One that comes back here need not be parsed."""
 _MOST_AT_HAND = 32
 _SIGNATURE, _BLOB = "replan-signature", "replan-blob"
+_JSON, _ENCRYPTED = {"encoding": b"json/plain"}, b"binary/encrypted"
+_NONCE_BYTES = 12
 
 
 class _Converter(CompositePayloadConverter):
@@ -68,41 +77,49 @@ def _is_handed_over(value: Any) -> bool:
 
 class _Codec(PayloadCodec):
     def __init__(self, ledger: Ledger, run: tables.Run) -> None:
-        self._ledger = ledger
-        self._run = run.id
+        self._ledger, self._run = ledger, run.id
         self._key = signing.key_of(run)
+        self._cipher = AESGCM(hmac.digest(self._key, b"cipher", "sha256"))
+        self._shows_text = launch.is_looked_at()
+        self._last_stored = "", b""
 
-    def _signature(self, payload: Payload) -> bytes:
-        signed = (b"blob " if _BLOB in payload.metadata else b"data ") + payload.data
-        return hmac.digest(self._key, signed, "sha256").hex().encode()
-
-    def _store(self, data: bytes) -> str:
-        return self._ledger.put(self._run, zlib.compress(data, 1))
-
-    def _fetch(self, digest: str) -> bytes:
-        """No JSON starts as zlib's stream does."""
-        stored = self._ledger.get(self._run, digest)
-        return zlib.decompress(stored) if stored.startswith(b"x") else stored
+    def _signature(self, data: bytes, *, blob: bool = False) -> bytes:
+        return hmac.digest(self._key, (b"blob " if blob else b"data ") + data, "sha256").hex().encode()
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        encoded = [Payload(metadata=payload.metadata, data=payload.data) for payload in payloads]
-        for payload in encoded:
-            if len(payload.data) > _INLINE_BYTES:
-                payload.data = f'"{await asyncio.to_thread(self._store, payload.data)}"'.encode()
-                payload.metadata[_BLOB] = b"1"
-            payload.metadata[_SIGNATURE] = self._signature(payload)
-        return encoded
+        return [await self._encoded(payload) for payload in payloads]
+
+    async def _encoded(self, payload: Payload) -> Payload:
+        data = payload.data
+        if self._shows_text and data.startswith(b'"'):  # Only what Temporal's UI shows is a bare string.
+            return Payload(metadata={**payload.metadata, _SIGNATURE: self._signature(data)}, data=data)
+        if len(data) > _INLINE_BYTES:
+            data = zlib.compress(data, 1)
+        if len(data) > _INLINE_BYTES:
+            digest = await asyncio.to_thread(self._ledger.put, self._run, data)
+            self._last_stored, data = (digest, data), digest.encode()
+        nonce = os.urandom(_NONCE_BYTES)
+        return Payload(metadata={"encoding": _ENCRYPTED}, data=nonce + self._cipher.encrypt(nonce, data, None))
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        return [await self._decoded(payload) for payload in payloads]
+        return [Payload(metadata=_JSON, data=await self._decoded(payload) or b"null") for payload in payloads]
 
-    async def _decoded(self, payload: Payload) -> Payload:
-        if not hmac.compare_digest(payload.metadata.get(_SIGNATURE, b""), self._signature(payload)):
-            return Payload(metadata={"encoding": b"json/plain"}, data=b"null")
-        data = payload.data
-        if _BLOB in payload.metadata:
-            data = await asyncio.to_thread(self._fetch, data.decode().strip('"'))
-        return Payload(metadata={"encoding": b"json/plain"}, data=data or b"null")
+    async def _decoded(self, payload: Payload) -> bytes:
+        data = self._verified(payload)
+        if data.startswith(b"sha256:"):  # No JSON starts as a digest does, or as zlib's stream.
+            digest, (last, content) = data.decode(), self._last_stored
+            data = content if digest == last else await asyncio.to_thread(self._ledger.get, self._run, digest)
+        return zlib.decompress(data) if data.startswith(b"x") else data
+
+    def _verified(self, payload: Payload) -> bytes:
+        """Empty unless it was made with the key. Stored histories also hold signed JSON and signed digests."""
+        data, blob = payload.data, _BLOB in payload.metadata
+        if payload.metadata.get("encoding") == _ENCRYPTED:
+            with suppress(InvalidTag, ValueError):
+                return self._cipher.decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], None)
+        elif hmac.compare_digest(payload.metadata.get(_SIGNATURE, b""), self._signature(data, blob=blob)):
+            return data.strip(b'"') if blob else data
+        return b""
 
 
 @dataclass(frozen=True)
@@ -138,10 +155,15 @@ def run_of(ledger: Ledger, pool: str, workflow: str) -> tables.Run:
 UNSIGNED = replace(DataConverter.default, payload_converter_class=_Converter)
 
 
+def _through(codec: PayloadCodec) -> DataConverter:
+    failures = DefaultFailureConverter if launch.is_looked_at() else DefaultFailureConverterWithEncodedAttributes
+    return replace(UNSIGNED, payload_codec=codec, failure_converter_class=failures)
+
+
 def converter(ledger: Ledger, run: tables.Run) -> DataConverter:
-    return replace(UNSIGNED, payload_codec=_Codec(ledger, run))
+    return _through(_Codec(ledger, run))
 
 
 def pool_converter(ledger: Ledger, pool: str) -> DataConverter:
     find = lru_cache(1024)(lambda workflow: _Codec(ledger, run_of(ledger, pool, workflow)))
-    return replace(UNSIGNED, payload_codec=_AnyRunCodec(find))
+    return _through(_AnyRunCodec(find))

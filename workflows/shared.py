@@ -24,7 +24,7 @@ from replan.activities.attempts.bench import Bench, Shared
 from replan.activities.attempts.placement import Place
 from replan.activities.attempts.runner import Runner, WorkerLeft
 from replan.activities.home import lock
-from replan.activities.ledger import tables
+from replan.activities.ledger import restores, tables
 from replan.activities.ledger.context import Context
 from replan.activities.ledger.roster import BEAT_SECONDS, Member, Roster
 from replan.activities.ledger.store import Ledger
@@ -72,6 +72,8 @@ class _OpenRun:
     errors: Counter[int] = field(default_factory=Counter)
     faults: dict[int, str] = field(default_factory=dict)
     """Both by lane."""
+    is_vouched: bool = False
+    """It is known not to be a copy that could repeat the original's effects."""
 
     def is_idle(self) -> bool:
         return not self.lanes and self.runner.wait_until_idle(0)
@@ -242,6 +244,11 @@ class SharedWorker:
                 bench, lane = opened.runner.bench, trip.lane
                 log = logger.bind(run=bench.run, node=lane.attempts[0].node)
                 telemetry.describe_span(run=bench.run, nodes=[each.node for each in lane.attempts])
+                if not (opened.is_vouched or lane.stop or lane.attempts[0].errand):
+                    if doubt := await asyncio.to_thread(restores.doubt, self._ledger, bench.run):
+                        log.warning("{}", doubt)
+                        raise try_again(doubt, _IDLE_SECONDS)
+                    opened.is_vouched = True
                 place = Place(lambda: self.member, self._slots, partial(self._lack, bench), opened.faults.get(lane.id))
                 try:
                     landing = await land(opened.runner, trip, place)
@@ -262,7 +269,7 @@ class SharedWorker:
     async def _record(self, entries: list[Entry]) -> None:
         with heartbeats():
             run = await self._run()
-            await asyncio.to_thread(self._ledger.append, run.id, entries)
+            await asyncio.to_thread(self._ledger.extend, run.id, entries)
         for kind, count in Counter(entry.kind for entry in entries).items():
             self._events.add(count, {"kind": kind})
         for entry in entries:

@@ -138,7 +138,7 @@ class RunWorker:
 
     @activity.defn(name="record")
     async def _record(self, entries: list[Entry]) -> None:
-        await self._guarded(asyncio.to_thread(self.bench.ledger.append, self.bench.run, entries))
+        await self._guarded(asyncio.to_thread(self.bench.ledger.extend, self.bench.run, entries))
         self._on_record()
 
     async def _guarded(self, work: Awaitable[T]) -> T:

@@ -54,7 +54,7 @@ _PICK_UP_SECONDS, _LONGEST_PICK_UP_SECONDS = 3, 60
 
 
 def task_timeout(nodes: int) -> timedelta:
-    """Short, since a dead worker's task is waited out, yet long enough to load a state of this size."""
+    """Short, since a dead shared worker's task is waited out, yet long enough to load a state of this size."""
     return timedelta(seconds=min(120, 4 + nodes // 2500))
 
 
@@ -68,7 +68,7 @@ class RunWorkflow:
         """The worker that has each attempt that was reported as running."""
         self._size = max(len(state.plan.nodes), len(state.nodes))
         self._unwritten: list[Entry] = []
-        self._writing = False
+        self._writing, self._recorded = False, state.seq
         self._rolling_over = self._has_left = False
         self._tasks: set[asyncio.Task[None]] = set()
         self._fault: BaseException | None = None
@@ -166,6 +166,7 @@ class RunWorkflow:
         summary = summary.encode()[:190].decode(errors="ignore")
         state, queue = self._state, self._state.queue_of(first)
         state.roamed |= queue is not None
+        lane.recorded = self._recorded
         report: Report | None
         if state.roamed and isinstance(first.errand, TakeBack) and first.errand.commits:
             report = await self._take_back(lane, first.errand, queue, summary)
@@ -243,4 +244,7 @@ class RunWorkflow:
             batch = self._unwritten[:_ENTRIES_PER_WRITE]
             del self._unwritten[:_ENTRIES_PER_WRITE]
             await workflow.execute_activity("record", batch, **self._options)
+            self._recorded = batch[-1].seq
+            if self._state.rules > 2 and not (self._state.ended or self._unwritten):
+                workflow.upsert_memo({"recorded": self._recorded})  # It may go idle, and send no lane that says so.
         self._writing = False

@@ -49,6 +49,7 @@ class Runner:
         self._turn = threading.Condition()
         self._lanes: set[_Progress] = set()
         self._cleaning = False
+        self._recorded = 0
         self._under_way: dict[tuple[str, int], Attempt] = {}
 
     async def run(self, lane: Lane, gate: Gate | None = None) -> Report:
@@ -110,6 +111,9 @@ class Runner:
         gate, attempts = progress.gate, progress.lane.attempts
         journal = None if gate else self.bench.journal
         try:
+            if (recorded := progress.lane.recorded) > self._recorded or gate:
+                self.bench.ledger.require(self.bench.run, recorded)
+                self._recorded = recorded
             with self._flushing():
                 for attempt, then in zip_longest(attempts, attempts[1:]):
                     with self._turn:

@@ -31,6 +31,8 @@ class Context:
     on_workers: bool = False
     """They have the whole run. Otherwise they have only the nodes that name a `queue`."""
     workspace_mark: str | None = None
+    ledger_mark: str | None = None
+    """Tells the ledger that the run is in from a copy of it."""
     signed_with: str | None = None
     """The fingerprint of the signing key in the settings, if there was one."""
 

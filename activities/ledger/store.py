@@ -22,7 +22,7 @@ from replan.activities.ledger import tables
 from replan.activities.ledger.database import for_a_transaction, open_database
 from replan.activities.ledger.items import Items
 from replan.activities.processes.control import Fenced
-from replan.planner.errors import BadInput, EngineError, nearest
+from replan.planner.errors import BadInput, EngineError, RunLost, nearest
 from replan.planner.run.messages import Entry
 
 T = TypeVar("T")
@@ -98,6 +98,7 @@ class Ledger:
         with _explained():
             self._engine = open_database(self.home, local)
         self.kind = self._engine.name
+        self.file = self._engine.url.database if self.kind == "sqlite" else None
         self._turn = threading.RLock()
         self.is_scratch = local
         self.is_own = local or not os.environ.get("REPLAN_DATABASE_URL")
@@ -228,7 +229,6 @@ class Ledger:
         return next((key for (key,) in rows), None)
 
     def set_context(self, run: str, context: str) -> None:
-        """Only for the transaction that adds the run: afterwards its context is fixed."""
         self.execute(update(_RUNS).where(_RUNS.c.id == run).values(context=context))
 
     def remove_run(self, run: tables.Run) -> None:
@@ -278,6 +278,19 @@ class Ledger:
 
     def has_entry(self, run: str, seq: int) -> bool:
         return bool(self.execute(select(_EVENTS.c.seq).where(_EVENTS.c.run == run, _EVENTS.c.seq == seq)))
+
+    def require(self, run: str, seq: int) -> None:
+        """Raises RunLost unless the history reaches this far."""
+        if seq and not self.has_entry(run, seq):
+            raise RunLost(
+                f"the ledger has lost the latest history of run {run}, so going on could repeat effects; "
+                f"restore a newer copy of it, or use `replan cancel {run}`"
+            )
+
+    def extend(self, run: str, entries: Sequence[Entry]) -> None:
+        """Append the entries that come next, and never leave a gap before them."""
+        self.require(run, entries[0].seq - 1)
+        self.append(run, entries)
 
     def standing(self, run: str) -> str | None:
         """The run's last status, or "stopping". None before it has started."""

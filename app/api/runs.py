@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Coroutine, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+from replan.activities.ledger import restores
 from replan.activities.ledger.store import Ledger
 from replan.client.answers import make_answer
 from replan.client.memory import collecting_seldom
@@ -57,8 +58,14 @@ async def _drive(id: str, answer: Answer | None, wait: bool) -> RunStatus:
         return view.full()
 
 
-async def aresume(id: str, *, wait: bool = False) -> RunStatus:
-    """Drive a run on until it ends or needs a person. With `wait`, stay until it ends."""
+async def aresume(id: str, *, wait: bool = False, restored: bool = False) -> RunStatus:
+    """Drive a run on until it ends or needs a person. With `wait`, stay until it ends.
+
+    `restored` says that the ledger is a copy, and that the run did not go on in the original.
+    """
+    if restored:
+        with Ledger() as ledger:
+            restores.vouch(ledger, ledger.run(id))
     return await _drive(id, None, wait)
 
 

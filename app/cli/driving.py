@@ -82,6 +82,9 @@ def resume(
     linger: Annotated[
         float, Option(metavar="SECONDS", min=0, help="As --wait, until it has been quiet this long.")
     ] = 0,
+    restored: Annotated[
+        bool, Option("--restored", help="The ledger is a copy, and the run did not go on in the original.")
+    ] = False,
     detach: Detach = False,
     quiet: Quiet = False,
     json: Json = False,
@@ -89,6 +92,7 @@ def resume(
     """Go on with a run after a crash or Ctrl-C."""
     _head_start()
 
+    from replan.activities.ledger import restores
     from replan.activities.ledger.store import Ledger
     from replan.cli.session import attend
     from replan.views.summary import summaries
@@ -100,6 +104,8 @@ def resume(
             run = next((each.id for standing in order for each in known if each.status == standing), None)
         if run is None:
             raise BadInput("there is no run to resume")
+        if restored:
+            restores.vouch(ledger, ledger.run(run))
         raise Exit(attend(ledger, ledger.run(run), wait=wait or linger, detach=detach, quiet=quiet, json=json))
 
 

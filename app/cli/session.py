@@ -13,7 +13,7 @@ from replan.activities.ledger.store import Ledger
 from replan.cli import output
 from replan.cli.progress import progress
 from replan.client.background import drive_in_background
-from replan.planner.errors import EngineError
+from replan.planner.errors import EngineError, RunLost
 from replan.planner.run.messages import Answer
 from replan.views.status import RunView
 
@@ -44,6 +44,8 @@ def attend(
                 asyncio.run(until_signalled(work, f"Go on with: replan resume {run.id}"))
         except (KeyboardInterrupt, asyncio.CancelledError):
             interrupted = True
+        except RunLost:
+            raise
         except EngineError as error:
             raise EngineError(f"{error}\nNothing is lost. Go on with: replan resume {run.id}") from error
     if detach and not interrupted and not view.ended:

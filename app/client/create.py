@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from replan.activities.attempts.bench import PROPOSER_OBJECT
-from replan.activities.ledger import signing, tables
+from replan.activities.ledger import restores, signing, tables
 from replan.activities.ledger.context import Context
 from replan.activities.ledger.store import Ledger, digest_of
 from replan.activities.processes.calls import Functions, is_importable
@@ -80,6 +80,7 @@ def create(
         pool=hands.pool,
         on_workers=hands.on_workers,
         workspace_mark=mark_of(workspace, tag=hands.any_workers),
+        ledger_mark=restores.mark_of(ledger),
         signed_with=signing.fingerprint(),
     )
     key = secrets.token_hex(8)

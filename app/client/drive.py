@@ -17,18 +17,20 @@ from loguru import logger
 
 from replan.activities.attempts.bench import Bench
 from replan.activities.home import try_lock
+from replan.activities.ledger import restores
 from replan.activities.processes.calls import Functions
 from replan.client import handover
 from replan.client.answers import refuse_if_wrong
 from replan.client.fitness import needs_its_program, obstacle
 from replan.client.telling import log_entry
-from replan.planner.errors import BadInput
+from replan.planner.errors import BadInput, RunLost
 from replan.planner.plan.model import Plan
 from replan.planner.run.messages import Answer, Entry
 from replan.views.briefing import notice
 from replan.views.status import RunView
 from replan.views.words import Teller
-from replan.workflows.connection import Connection, WorkflowGone, connect
+from replan.workflows.connection import Connection, connect
+from replan.workflows.takeover import take_over
 from replan.workflows.worker import RunWorker
 
 INTERRUPT_GRACE = 2.0
@@ -72,9 +74,10 @@ async def drive(
     async with connect(view.ledger, view.run) as connection:
         try:
             await _Driver(view, connection, mode, functions or {}, on_change).run(answer, wait)
-        except WorkflowGone:
+        except RunLost:
             view.catch_up()
             if answer and answer.choice == "abort" and not view.ended:
+                await connection.terminate()
                 _write_off(view, answer)
             elif not view.ended:
                 raise
@@ -86,6 +89,8 @@ def _mode(view: RunView, answer: Answer | None, has_functions: bool, answer_only
     """Raises BadInput if this process can do nothing for the run."""
     context, aborting = view.context, bool(answer and answer.choice == "abort")
     only_stops = aborting and answer is not None and not answer.undo
+    if not only_stops and (doubt := restores.doubt(view.ledger, view.run.id)):
+        raise BadInput(doubt)
     if context.on_workers:
         handover.require_workers(view.ledger, view.run)
         return _Mode.DELIVER if answer_only and not only_stops else _Mode.FOLLOW
@@ -152,12 +157,15 @@ class _Driver:
                 await self._worker[0].leave(grace, self._worker[1])
 
     async def _try_to_take_over(self) -> None:
-        view = self._view
+        view, connection = self._view, self._connection
         if not view.context.on_workers and (held := try_lock(view.ledger.home.run(view.run.key).driver_lock)):
+            try:
+                await take_over(connection.client, connection.queue)
+            except BaseException:
+                held.close()
+                raise
             bench = Bench(view.ledger, view.run, held, self._functions, partial(notice, view.ledger, view.run.id))
-            self._worker = (RunWorker(self._connection.client, self._connection.queue, bench, self._written.set), held)
-            if view.started:
-                await self._connection.take_over()
+            self._worker = (RunWorker(connection.client, connection.queue, bench, self._written.set), held)
             self._let_work()
 
     def _let_work(self) -> None:
@@ -185,7 +193,7 @@ class _Driver:
     async def _steer(self, answer: Answer | None, wait: bool | float) -> None:
         view, connection = self._view, self._connection
         if view.started:
-            await connection.confirm()
+            view.ledger.require(view.run.id, await connection.recorded())
         else:
             await connection.start(Plan.model_validate_json(view.ledger.get(view.run.id, view.run.plan)))
         # The ledger may lag behind the workflow, so "waiting" counts only from this position on.

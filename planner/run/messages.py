@@ -277,6 +277,8 @@ class Lane:
     """Its one errand is no longer wanted: end it, and report what it had cost."""
     cleanup: bool = False
     """The run has stopped, and this reverses some of its work."""
+    recorded: int = 0
+    """How much of the history the ledger had when this was sent. If it has less now, it has lost receipts too."""
 
 
 @dataclass(slots=True)

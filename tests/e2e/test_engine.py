@@ -133,3 +133,39 @@ def test_a_server_of_ones_own(fresh):
 def test_a_missing_server_program_is_named(fresh):
     refusal = fresh.run("nodes: {a: {run: 'true'}}", env={"REPLAN_TEMPORAL_BIN": "absent"}, code=2)
     assert "REPLAN_TEMPORAL_BIN" in refusal["errors"][0]["message"]
+
+
+@pytest.mark.sqlite
+def test_whoever_reaches_the_embedded_servers_port_reads_nothing_of_a_run(cli):
+    plan = "goal: private goal\nnodes: {private_id: {goal: private too, run: 'echo private output; false'}}"
+    cli.run(plan, code=3)
+    cli.write("bridge.yaml", "nodes: {private_id: {needs: private_need}}")
+    assert "private_need" in cli("resolve", cli.id, "e1", "--bridge", "bridge.yaml", code=2).stderr
+    cli.resolve("e1", "--accept", "--note", "private note")
+
+    async def read():
+        async with temporal(cli.id) as connection:
+            outsider = await Client.connect(connection.client.service_client.config.target_host)
+            return (await outsider.get_workflow_handle(connection.queue).fetch_history()).events
+
+    events = asyncio.run(read())
+    assert len(events) > 20
+    assert not [event for event in events if b"private" in event.SerializeToString()]
+
+
+@pytest.mark.own_worker
+def test_a_workflow_task_that_a_kill_cut_off_is_not_waited_out(cli):
+    dying = """
+import os, replan.planner.engine.machine as m, replan.workflows.workflow as w
+w.task_timeout = lambda nodes: w.timedelta(seconds=120)
+handle = m.Machine.handle
+m.Machine.handle = lambda *args: os.kill(os.getpid(), 9) if os.path.exists("log") else handle(*args)"""
+    plan = "nodes: {a: {run: echo a >> log}, b: {needs: a, run: echo b >> log}}"
+    cli.finish(cli.launch(plan, program=patched(dying)), -9)
+    assert (cli.json("resume", cli.id)["status"], cli.lines("log")) == ("verified", ["a", "b"])
+
+    async def events():
+        async with temporal(cli.id) as connection:
+            return (await connection.client.get_workflow_handle(connection.queue).fetch_history()).events
+
+    assert not any(each.HasField("workflow_task_timed_out_event_attributes") for each in asyncio.run(events()))

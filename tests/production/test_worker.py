@@ -106,7 +106,7 @@ def test_with_a_signing_key_the_database_alone_signs_nothing(tmp_path, monkeypat
         from_database = run.model_copy(update={"context": old.context})
         codec, readers = (converter(ledger, each).payload_codec for each in (run, from_database))
         signed, forged = (asyncio.run(each.encode([payload]))[0] for each in (codec, readers))
-        assert signed.data == payload.data
+        assert payload.data not in signed.data
         assert [each.data for each in asyncio.run(codec.decode([signed, forged]))] == [payload.data, b"null"]
         with pytest.raises(BadInput, match="not a run of these workers"):
             run_of(ledger, pool_of(ledger), workflow_id(old))

@@ -32,6 +32,15 @@ def is_wanted() -> bool:
     return not (os.environ.get("TEMPORAL_ADDRESS") or os.environ.get("TEMPORAL_PROFILE"))
 
 
+def _serves_ui() -> bool:
+    return os.environ.get("REPLAN_TEMPORAL_UI") == "1"
+
+
+def is_looked_at() -> bool:
+    """Whether people read runs in Temporal itself. Without its UI, nobody has business with the embedded server."""
+    return _serves_ui() or not is_wanted()
+
+
 def head_start() -> None:
     """Let the server boot while this process imports what it needs. Whatever is amiss is reported when it joins."""
     with suppress(ReplanError, OSError):
@@ -76,7 +85,7 @@ def start_server(folder: Path, binary: Path) -> None:
 def _ui_options(folder: Path) -> list[str]:
     """Temporal's UI has no authentication, so it is served only on request."""
     recorded = folder / "ui-port"
-    if os.environ.get("REPLAN_TEMPORAL_UI") != "1":
+    if not _serves_ui():
         recorded.unlink(missing_ok=True)
         return ["--headless"]
     port = _free_port(port_in(recorded) or 0)  # The same again, so that an open tab still works.
