@@ -33,6 +33,8 @@ OPTIONS: dict[str, Any] = {
     "workflow_runner": UnsandboxedWorkflowRunner(),
     # This lifts the SDK's limit of 2 s on a workflow task, which a state of 100,000 nodes needs.
     "debug_mode": True,
+    # Otherwise the SDK makes one from the code of every loaded module.
+    "build_id": "replan",
     "max_concurrent_activities": 4 * limits.PARALLEL,
     "max_eager_activity_reservations_per_workflow_task": 32,
     "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),

@@ -67,6 +67,7 @@ class RunWorkflow:
         self._last_seen: dict[tuple[str, int], str] = {}
         """The worker that has each attempt that was reported as running."""
         self._size = max(len(state.plan.nodes), len(state.nodes))
+        self._reports: list[Report] = []
         self._unwritten: list[Entry] = []
         self._writing, self._recorded = False, state.seq
         self._rolling_over = self._has_left = False
@@ -181,8 +182,18 @@ class RunWorkflow:
         self._size = max(self._size, len(self._machine.state.nodes) + sum(o.items for o in report.outcomes))
         if task_timeout(self._size) > 2 * workflow.info().task_timeout:
             self._rolling_over = True  # A wide for_each: take it up in a workflow with time for it.
+        elif state.rules > 2:
+            await self._handle_together(report)
         else:
             self._handle(report)
+
+    async def _handle_together(self, report: Report) -> None:
+        """Lanes that come back in one workflow task free their slots at once, so the next ones are filled better."""
+        self._reports.append(report)
+        await asyncio.sleep(0)
+        if reports := self._reports:
+            self._reports = []
+            self._handle(reports)
 
     async def _travel(self, trip: Trip, summary: str) -> Report | None:
         """Send a lane on until a worker reports on it. None if that is no longer this workflow's to do."""

@@ -119,9 +119,7 @@ class Call(Performer):
 
     def call(self, function: str) -> Acted | Died:
         scope, spec = self.scope, self.spec
-        returned = scope.bench.calls.call(
-            scope.call(function, spec.with_), scope.setting(scope.cwd, spec.timeout, scope.folder)
-        )
+        returned = scope.call(function, spec.with_, spec.timeout)
         if returned is None:
             return Died(Fact(function, "a result", "its process died"))
         if returned.runs_on and spec.effect != "idempotent":

@@ -97,16 +97,15 @@ class _Work:
     def _act(self) -> Outcome:
         if self.spec.when and not self._wanted(self.spec.when):
             return self._skip()
-        pre = evaluate(self.scope, "pre", self.spec.pre)
-        if pre.verdict != "pass":
+        if self.spec.pre and (pre := evaluate(self.scope, "pre", self.spec.pre)).verdict != "pass":
             return self._end("unmet" if pre.verdict == "fail" else "unknown", pre.facts)
         self.bench.control.check()
         began = self.record.begin()
-        if not self.spec.kinds:
+        if not (kinds := self.spec.kinds):
             return self._judge()
         if self.spec.generate or self.spec.ask:
             return self._open(began)
-        performer = PERFORMERS[self.spec.kinds[0]](self.scope)
+        performer = PERFORMERS[kinds[0]](self.scope)
         performer.prepare()
         self.record.save()
         return self._after(performer.perform(began))
@@ -148,6 +147,8 @@ class _Work:
             return self._end("failed", facts)
         if self.spec.post or self.spec.sealed:
             self._acted()
+        elif not self.scope.sandbox:
+            return self._end("verified")
         return self._judge()
 
     def _may_run_again(self) -> bool:

@@ -1,6 +1,5 @@
 """What an attempt writes into its receipt: its stage, evidence, output and outcome, all with secrets masked."""
 
-import json
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,14 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
-from pydantic_core import to_json
 
 from replan.activities.attempts.bench import NO_OUTPUT
 from replan.activities.attempts.scope import Scope
 from replan.activities.ledger.journal import Journal
 from replan.activities.ledger.store import Receipt
 from replan.activities.processes.control import Fenced
-from replan.activities.processes.invoke import too_large
+from replan.activities.processes.invoke import strict_json, too_large
 from replan.planner import limits
 from replan.planner.evidence import CheckRecord, Evidence, Fact
 from replan.planner.plan.expressions import as_text
@@ -24,6 +22,7 @@ from replan.planner.run.messages import Outcome, Result
 
 OUTCOME = TypeAdapter(Outcome)
 EVIDENCE = TypeAdapter(Evidence)
+_NONE = Evidence()
 _FACT_CHARS = 1500
 _MOST_FACTS = 20
 _LOG_BYTES = 64 * 1024
@@ -61,10 +60,10 @@ class Record:
         """Make this the attempt's output, or give the facts of why it cannot be."""
         if output is NO_OUTPUT:
             return []
-        if too_deep(output):
+        if isinstance(output, dict | list) and too_deep(output):
             return [Fact("output", f"nesting of at most {limits.NESTING} levels", "more")]
         try:
-            content = json.dumps(self.bench.secrets.mask(output), ensure_ascii=False, allow_nan=False).encode()
+            content = strict_json(self.bench.secrets.mask(output))
         except ValueError as error:
             return [Fact("output", "a JSON value", str(error))]
         if not isinstance(output, str) and len(content) > limits.OUTPUT_BYTES:
@@ -77,7 +76,7 @@ class Record:
         if result == "verified":
             more |= {"changes": self.scope.evidence.changes, "changed_code": self.scope.evidence.changed_code}
         outcome = Outcome(result, began, time.time(), self._storable(facts or []), skipped=skipped, **more)
-        self.receipt.stage, self.receipt.outcome = "finished", to_json(outcome).decode()
+        self.receipt.stage, self.receipt.outcome = "finished", OUTCOME.serializer.to_json(outcome).decode()
         outcome.queued = self._queued
         if self.bench.worker:
             self.bench.ledger.keep_logs(self.receipt, _log_ends(self.scope.folder, self.bench.worker))
@@ -90,7 +89,9 @@ class Record:
         if evidence.checks or evidence.digests:
             checks = [CheckRecord(c.stage, c.check, c.verdict, self._storable(c.facts)) for c in evidence.checks]
             evidence = replace(evidence, checks=checks, digests=mask(evidence.digests))
-        self.receipt.evidence = EVIDENCE.dump_json(evidence, exclude_defaults=True).decode()
+        self.receipt.evidence = (
+            "{}" if evidence == _NONE else EVIDENCE.dump_json(evidence, exclude_defaults=True).decode()
+        )
         began = time.time()
         if self.journal:
             self.journal.write(self.receipt, wait=wait)

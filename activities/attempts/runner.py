@@ -7,8 +7,8 @@ undisturbed. The next lane that names it waits for the same attempt, then reads 
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
@@ -21,6 +21,7 @@ from replan.planner.run.messages import REQUIRES, Attempt, Lane, Outcome, Report
 
 _STOP_SECONDS = 2 * GRACE_SECONDS + 1
 """How long an aborted run waits for an attempt that cannot be killed, such as a function in a thread."""
+_UNGATED = nullcontext(None)
 
 Gate = Callable[[Attempt], AbstractContextManager[Outcome | None]]
 """Entered for each attempt. It lets the attempt go ahead, gives the outcome in its place, or raises."""
@@ -90,7 +91,7 @@ class Runner:
         if progress.error:
             raise progress.error
         if (journal := self.bench.journal) and journal.is_behind and not finished.is_set():
-            await asyncio.to_thread(journal.flush)
+            await asyncio.to_thread(self._settle, lane)
         return report
 
     def _has_news(self, progress: _Progress, seconds: float) -> bool:
@@ -105,30 +106,14 @@ class Runner:
         return holds_others_up or bool(progress.outcomes) or (bool(progress.began) and not lane.attempts[0].begun)
 
     def _work(self, progress: _Progress) -> None:
-        def on_begin(at: float) -> None:
-            progress.began = at
-
-        gate, attempts = progress.gate, progress.lane.attempts
-        journal = None if gate else self.bench.journal
         try:
-            if (recorded := progress.lane.recorded) > self._recorded or gate:
+            if (recorded := progress.lane.recorded) > self._recorded or progress.gate:
                 self.bench.ledger.require(self.bench.run, recorded)
                 self._recorded = recorded
-            with self._flushing():
-                for attempt, then in zip_longest(attempts, attempts[1:]):
-                    with self._turn:
-                        if self.bench.control.leaving:
-                            raise Detached
-                        if progress.closed and progress.outcomes:
-                            break
-                        progress.since, progress.began = time.monotonic(), None
-                    with self._alone(attempt, progress), gate(attempt) if gate else nullcontext() as settled:
-                        outcome = settled or carry_out(self.bench, attempt, on_begin, journal, then)
-                    with self._turn:
-                        progress.since = None
-                        progress.outcomes += [outcome] if outcome else []
-                    if not outcome or outcome.result not in ("verified", "opened"):
-                        break
+            try:
+                self._go_through(progress)
+            finally:
+                self._settle(progress.lane)
         except Detached:
             progress.error = None if progress.outcomes and progress.since is None else WorkerLeft()
         except BaseException as error:
@@ -138,32 +123,46 @@ class Runner:
                 self._lanes.discard(progress)
                 self._turn.notify_all()
 
-    @contextmanager
-    def _flushing(self) -> Iterator[None]:
-        """No outcome is reported before its receipt is on disk."""
-        try:
-            yield
-        finally:
-            if self.bench.journal:
-                self.bench.journal.flush()
+    def _go_through(self, progress: _Progress) -> None:
+        def on_begin(at: float) -> None:
+            progress.began = at
 
-    @contextmanager
-    def _alone(self, attempt: Attempt, progress: _Progress) -> Iterator[None]:
-        """Wait until no other thread is on this attempt."""
-        key = attempt.node, attempt.number
-        with self._turn:
-            while key in self._under_way:
-                if progress.abandoned:
-                    raise Detached
-                self._turn.wait(1)
-            self._under_way[key] = attempt
-        attending.set(key)
-        try:
-            yield
-        finally:
+        gate, attempts, slots = progress.gate, progress.lane.attempts, progress.lane.slots
+        journal = None if gate else self.bench.journal
+        for index, (attempt, then) in enumerate(zip_longest(attempts, attempts[1:])):
+            key = attempt.node, attempt.number
             with self._turn:
-                del self._under_way[key]
-                self._turn.notify_all()
+                if self.bench.control.leaving:
+                    raise Detached
+                if progress.closed and progress.outcomes:
+                    return
+                progress.since, progress.began = time.monotonic(), None
+                while key in self._under_way:  # Another copy of the lane is on it.
+                    if progress.abandoned:
+                        raise Detached
+                    self._turn.wait(1)
+                self._under_way[key] = attempt
+                if journal and slots > 1 and index % slots == 0 and not (progress.closed or progress.lane.stop):
+                    journal.open((each.node, each.number) for each in attempts[index : index + slots])
+            attending.set(key)
+            try:
+                with gate(attempt) if gate else _UNGATED as settled:
+                    outcome = settled or carry_out(self.bench, attempt, on_begin, journal, then)
+                with self._turn:
+                    progress.since = None
+                    progress.outcomes += [outcome] if outcome else []
+            finally:
+                with self._turn:
+                    del self._under_way[key]
+                    self._turn.notify_all()
+            if not outcome or outcome.result not in ("verified", "opened"):
+                return
+
+    def _settle(self, lane: Lane) -> None:
+        """No outcome is reported before its receipt is on disk, and no attempt is left open that has not started."""
+        if journal := self.bench.journal:
+            journal.withdraw((each.node, each.number) for each in lane.attempts)
+            journal.flush()
 
     def under_way(self) -> list[Attempt]:
         with self._turn:

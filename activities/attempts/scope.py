@@ -122,12 +122,16 @@ class Scope:
     def env(self, extra: dict[str, str] | None = None) -> dict[str, str]:
         return (self.box.environment if self.box else self.bench.environment) | self.added_env(extra)
 
-    def call(self, function: str, arguments: dict[str, Any] | None, **offered: Any) -> Call:
-        context = CallContext(self.bench.run, self.attempt.node, self.idempotency_key, self.bench.workspace)
-        return Call(function, self.data(arguments or {}), context, offered)
+    def _context(self) -> CallContext:
+        return CallContext(self.bench.run, self.attempt.node, self.idempotency_key, self.bench.workspace)
 
-    def setting(self, cwd: Path, timeout: float | None, logs: Path) -> Setting:
-        return Setting(cwd, self.added_env(), timeout and time.time() + timeout, logs)
+    def call(self, function: str, arguments: dict[str, Any] | None, timeout: float | None) -> Return | None:
+        """Call a function as the node's action. None if its process died."""
+        given, deadline, calls = self.data(arguments or {}), timeout and time.time() + timeout, self.bench.calls
+        if function in self.bench.functions:
+            return calls.call_here(Call(function, given, self._context), deadline, lambda: self.folder)
+        call = Call(function, given, self._context())
+        return calls.call(call, Setting(self.cwd, self.added_env(), deadline, self.folder))
 
     def check_folder(self) -> Path:
         """A new folder for a check's logs, named so that they sort in the order they ran."""
@@ -142,8 +146,10 @@ class Scope:
         offered = {} if self.output is NO_OUTPUT else {"output": self.lookup(("output",))}
         if split_id(self.attempt.node)[1] is not None:
             offered["item"] = self.lookup(("item",))
-        call = self.call(function, arguments, **offered)
-        setting = self.setting(self.bench.workspace, self.limit(timeout), self.check_folder())
+        call, timeout = Call(function, self.data(arguments or {}), self._context(), offered), self.limit(timeout)
+        setting = Setting(
+            self.bench.workspace, self.added_env(), timeout and time.time() + timeout, self.check_folder()
+        )
         if self.box and is_importable(call.function):
             return self.box.call(call, setting, hides=self.hides)
         return self.bench.calls.call(call, setting)

@@ -3,18 +3,19 @@
 import hashlib
 import json
 import os
+import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
-from operator import itemgetter
+from operator import attrgetter
 from typing import Any, Literal, Self, TypeVar
 
-from pydantic_core import to_json
-from sqlalchemy import Connection, CursorResult, Executable, bindparam, delete, func, select, update
+from pydantic_core import from_json, to_json
+from sqlalchemy import Connection, CursorResult, Executable, bindparam, delete, func, literal_column, select, update
 from sqlalchemy.exc import DBAPIError, OperationalError
 
 from replan.activities.home import Home, RunFolder
@@ -32,6 +33,7 @@ _RUNS, _EVENTS, _RECEIPTS, _BLOBS, _LOGS, _IDENTITY = (
 )
 _OF_NODE = select(_RECEIPTS).where(_RECEIPTS.c.run == bindparam("run"), _RECEIPTS.c.node == bindparam("node"))
 _NUMBERED = _OF_NODE.where(_RECEIPTS.c.number == bindparam("number"))
+_REMOVE = delete(_RECEIPTS).where(*(column == bindparam(column.name) for column in _RECEIPTS.primary_key))
 _NEWEST_FIRST = _OF_NODE.order_by(_RECEIPTS.c.number.desc())
 _LAST = select(_EVENTS.c.seq, _EVENTS.c.data).where(
     _EVENTS.c.run == bindparam("run"), _EVENTS.c.kind == bindparam("kind")
@@ -59,6 +61,10 @@ class Receipt:
     starter: str | None = None
 
 
+_receipt_row = attrgetter(*Receipt.__slots__)
+_EVENT_COLUMNS = _EVENTS.columns.keys()
+
+
 def is_digest(packed: str) -> bool:
     return packed.startswith(_DIGEST)
 
@@ -76,7 +82,11 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except DBAPIError as error:
-        raise EngineError(f"the ledger's database failed: {error.orig}") from error
+        raise _failed(error.orig) from error
+
+
+def _failed(cause: object) -> EngineError:
+    return EngineError(f"the ledger's database failed: {cause}")
 
 
 def _rows(result: CursorResult[Any]) -> Sequence[Any]:
@@ -105,7 +115,7 @@ class Ledger:
         self._other_ledgers = self.home.path / "ledger" / "not-the-only-one"
         self._connection: Connection | None = None
         self._open = _Open()
-        self._texts: dict[Executable, tuple[str, Callable[..., Any], tuple[Any, ...]]] = {}
+        self._texts: dict[Executable, str] = {}
         self._warned = -float(_WARN_SECONDS)
         self.insert = import_module(f"sqlalchemy.dialects.{self.kind}").insert
         self._insert = {t: self.insert(t).on_conflict_do_nothing() for t in (_RUNS, _EVENTS, _RECEIPTS, _BLOBS, _LOGS)}
@@ -116,7 +126,7 @@ class Ledger:
         self._save_receipt = receipt.on_conflict_do_update(
             index_elements=_RECEIPTS.primary_key.columns,
             set_={c.name: receipt.excluded[c.name] for c in _RECEIPTS.columns if not c.primary_key},
-            where=(_RECEIPTS.c.stage != "finished") & (_RECEIPTS.c.epoch == receipt.excluded.epoch),
+            where=(_RECEIPTS.c.stage != literal_column("'finished'")) & (_RECEIPTS.c.epoch == receipt.excluded.epoch),
         )
 
     def __enter__(self) -> Self:
@@ -157,18 +167,23 @@ class Ledger:
     def _changes(self, statement: Executable, values: Any) -> bool:
         return self._ask(statement, values, lambda result: result.rowcount > 0)
 
-    def _write_many(self, statement: Executable, rows: list[dict[str, Any]]) -> None:
-        """For the two writes that every node makes, SQLite gets the statement as text. That halves their cost."""
+    def _write_many(self, statement: Executable, columns: Sequence[str], rows: list[tuple[Any, ...]]) -> None:
+        """Every node makes these writes, so SQLite's driver gets them directly. That is a third of the cost."""
         if self.kind != "sqlite":
-            self.execute(statement, rows)
+            self.execute(statement, [dict(zip(columns, row, strict=True)) for row in rows])
             return
         if statement not in self._texts:
             compiled: Any = statement.compile(self._engine)  # type: ignore[attr-defined]
-            fixed = tuple(compiled.params[name] for name in compiled.positiontup[len(rows[0]) :])
-            self._texts[statement] = str(compiled), itemgetter(*compiled.positiontup[: len(rows[0])]), fixed
-        text, values, fixed = self._texts[statement]
-        with self.transaction() as connection:
-            connection.exec_driver_sql(text, [values(row) + fixed for row in rows])
+            assert compiled.positiontup == list(columns)
+            self._texts[statement] = str(compiled)
+        with self._turn:
+            connection = self._connection = self._connection or self._engine.connect()
+            driver: Any = connection.connection.driver_connection
+            try:
+                with nullcontext() if connection.in_transaction() else driver:
+                    driver.executemany(self._texts[statement], rows)
+            except sqlite3.Error as error:
+                raise _failed(error) from error
 
     def _ask(self, statement: Executable, values: Any, read: Callable[[CursorResult[Any]], T]) -> T:
         if self.kind == "sqlite" or self._open.transaction:
@@ -265,16 +280,13 @@ class Ledger:
         return [tables.Run(**r._mapping) for r in self.execute(select(_RUNS).order_by(_RUNS.c.created.desc()))]
 
     def append(self, run: str, entries: Sequence[Entry]) -> None:
-        rows = [
-            {"run": run, "seq": e.seq, "at": e.at, "node": e.node, "kind": e.kind, "data": to_json(e.data).decode()}
-            for e in entries
-        ]
+        rows = [(run, e.seq, e.at, e.node, e.kind, to_json(e.data).decode() if e.data else "{}") for e in entries]
         if told := [entry for entry in entries if entry.kind == "item"]:
             with self.transaction() if self.kind == "sqlite" else nullcontext():  # Apart, each is safe to repeat.
                 Items(self, run).follow(told)
-                self._write_many(self._insert[_EVENTS], rows)
+                self._write_many(self._insert[_EVENTS], _EVENT_COLUMNS, rows)
         else:
-            self._write_many(self._insert[_EVENTS], rows)
+            self._write_many(self._insert[_EVENTS], _EVENT_COLUMNS, rows)
 
     def has_entry(self, run: str, seq: int) -> bool:
         return bool(self.execute(select(_EVENTS.c.seq).where(_EVENTS.c.run == run, _EVENTS.c.seq == seq)))
@@ -307,7 +319,7 @@ class Ledger:
         query = query.where(column.node == node) if node else query
         query = query.where(column.kind.in_(kinds)) if kinds else query
         rows = sorted(map(tuple, self.execute(query)))  # ORDER BY would steer SQLite off the narrower index.
-        return [Entry(seq, at, id, kind, json.loads(data)) for seq, at, id, kind, data in rows]
+        return [Entry(seq, at, id, kind, from_json(data)) for seq, at, id, kind, data in rows]
 
     def save(self, receipt: Receipt) -> None:
         """Raises Fenced, and changes nothing, if the attempt has finished or has been taken over."""
@@ -326,7 +338,11 @@ class Ledger:
 
     def save_all(self, receipts: Sequence[Receipt]) -> None:
         if receipts:
-            self._write_many(self._save_receipt, [_row(receipt) for receipt in receipts])
+            self._write_many(self._save_receipt, Receipt.__slots__, list(map(_receipt_row, receipts)))
+
+    def remove_receipts(self, run: str, keys: Collection[tuple[str, int]]) -> None:
+        if keys:
+            self.execute(_REMOVE, [{"run": run, "node": node, "number": number} for node, number in keys])
 
     def highest_numbers(self, run: str) -> dict[str, int]:
         column = _RECEIPTS.c

@@ -9,7 +9,7 @@ import socket
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -46,6 +46,10 @@ class Setting:
 
 def is_importable(name: str) -> bool:
     return not name.startswith("<")
+
+
+def _too_late(call: Call, *, runs_on: bool = False) -> Return:
+    return Return(facts=[Fact(call.function, "a result in time", "timed out")], runs_on=runs_on)
 
 
 class _Host:
@@ -89,46 +93,55 @@ class Calls:
 
     def call(self, call: Call, setting: Setting) -> Return | None:
         """None if the process died with no result."""
-        here = call.function in self._functions
-        logs = [Log(f"{setting.logs}/{name}", self._markers) for name in ("stderr", "stdout")[: 2 - here]]
+        if call.function in self._functions:
+            return self.call_here(call, setting.deadline, lambda: setting.logs)
+        logs = [Log(f"{setting.logs}/{name}", self._markers) for name in ("stderr", "stdout")]
         try:
-            returned = self._call_here(call, setting) if here else self._call_in_host(call, setting, logs)
-            if returned and returned.trace:
-                logs[0].write(returned.trace.encode(errors="replace"))
-            return returned
+            returned = self._call_in_host(call, setting, logs)
         except _TimedOut:
-            return Return(
-                facts=[Fact(call.function, "a result in time", "timed out")],
-                runs_on=here and not inspect.iscoroutinefunction(self._functions[call.function]),
-            )
+            returned = _too_late(call)
         finally:
             for log in logs:
                 log.close()
+        return returned and self._traced(returned, lambda: setting.logs)
+
+    def call_here(self, call: Call, deadline: float | None, logs: Callable[[], Path]) -> Return:
+        """For a function that lives in this process."""
+        try:
+            return self._traced(self._call_here(call, deadline), logs)
+        except _TimedOut:
+            return _too_late(call, runs_on=not inspect.iscoroutinefunction(self._functions[call.function]))
+
+    def _traced(self, returned: Return, logs: Callable[[], Path]) -> Return:
+        if returned.trace:
+            with closing(Log(f"{logs()}/stderr", self._markers)) as log:
+                log.write(returned.trace.encode(errors="replace"))
+        return returned
 
     def close(self) -> None:
         while self._idle:
             self._idle.pop().end()
 
-    def _obey(self, setting: Setting) -> None:
+    def _obey(self, deadline: float | None) -> None:
         self._control.check(would_be_lost=True)
-        if setting.deadline and time.time() > setting.deadline:
+        if deadline and time.time() > deadline:
             raise _TimedOut
 
-    def _call_here(self, call: Call, setting: Setting) -> Return:
+    def _call_here(self, call: Call, deadline: float | None) -> Return:
         def finish(coroutine: Awaitable[Any]) -> Any:
-            return self._wait(asyncio.run_coroutine_threadsafe(coroutine, self._loop), setting)  # type: ignore[arg-type]
+            return self._wait(asyncio.run_coroutine_threadsafe(coroutine, self._loop), deadline)  # type: ignore[arg-type]
 
         # Other nodes read the same values, and a function may change its arguments.
         if any(isinstance(value, dict | list) for value in (*call.arguments.values(), *call.offered.values())):
             call = replace(call, arguments=copy.deepcopy(call.arguments), offered=copy.deepcopy(call.offered))
-        if not setting.deadline or inspect.iscoroutinefunction(self._functions[call.function]):
+        if not deadline or inspect.iscoroutinefunction(self._functions[call.function]):
             return invoke(self._functions.__getitem__, call, finish)
-        return self._wait(on_a_daemon_thread(lambda: invoke(self._functions.__getitem__, call, finish)), setting)
+        return self._wait(on_a_daemon_thread(lambda: invoke(self._functions.__getitem__, call, finish)), deadline)
 
-    def _wait(self, future: Future[T], setting: Setting) -> T:
+    def _wait(self, future: Future[T], deadline: float | None) -> T:
         try:
             while not wait([future], POLL_SECONDS).done:
-                self._obey(setting)
+                self._obey(deadline)
             return future.result()
         finally:
             future.cancel()
@@ -141,7 +154,7 @@ class Calls:
             with suppress(EOFError, ConnectionError):
                 host.channel.send((call, setting.cwd, setting.env))
                 while pump(pipes, [host.channel.fileno()], POLL_SECONDS) is None:
-                    self._obey(setting)
+                    self._obey(setting.deadline)
                 returned = host.channel.recv()
             pump(pipes, (), 0)
         finally:

@@ -29,22 +29,23 @@ class CallContext:
     workspace: Path
 
 
-_CONTEXT: ContextVar[CallContext] = ContextVar("replan.context")
+_ENCODER = json.JSONEncoder(allow_nan=False, ensure_ascii=False)
+_CONTEXT: ContextVar[CallContext | Callable[[], CallContext]] = ContextVar("replan.context")
 
 
 def context() -> CallContext:
     """The attempt that is calling this function."""
-    try:
-        return _CONTEXT.get()
-    except LookupError:
-        raise BadInput("replan.context() works only inside a function that a plan calls") from None
+    if not (found := _CONTEXT.get(None)):
+        raise BadInput("replan.context() works only inside a function that a plan calls")
+    return found() if callable(found) else found
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Call:
     function: str
     arguments: dict[str, Any]
-    context: CallContext
+    context: CallContext | Callable[[], CallContext]
+    """Few functions ask for it, so in the worker's own process it is made only on demand."""
     offered: dict[str, Any] = field(default_factory=dict)
     """Passed only if the function has a parameter of that name."""
 
@@ -84,7 +85,7 @@ def invoke(find: Callable[[str], Callable[..., Any]], call: Call, finish: Callab
         result = function(**{k: v for k, v in call.offered.items() if k in parameters} | call.arguments)
         if inspect.isawaitable(result):
             result = finish(result)
-        value = json.dumps(to_jsonable_python(result), allow_nan=False, ensure_ascii=False).encode()
+        value = strict_json(to_jsonable_python(result))
     except ValidationError as error:
         facts = [
             Fact(
@@ -104,6 +105,11 @@ def invoke(find: Callable[[str], Callable[..., Any]], call: Call, finish: Callab
     if len(value) > limits.OUTPUT_BYTES:
         return Return(facts=[too_large(call.function, len(value))])
     return Return(value)
+
+
+def strict_json(value: Any) -> bytes:
+    """Raises ValueError for what JSON cannot hold."""
+    return b"null" if value is None else _ENCODER.encode(value).encode()
 
 
 def too_large(where: str, size: int) -> Fact:

@@ -33,7 +33,13 @@ def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
             pass
         else:
             raise BadInput(f"an event loop is running here; use `await {function.__name__}(...)`")
-        return asyncio.run(function(*args, **kwargs))
+        results: list[T] = []
+
+        async def keep() -> None:  # asyncio.run makes a repr of its task's result, which may hold 200,000 nodes.
+            results.append(await function(*args, **kwargs))
+
+        asyncio.run(keep())
+        return results[0]
 
     return call
 

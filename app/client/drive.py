@@ -158,9 +158,12 @@ class _Driver:
 
     async def _try_to_take_over(self) -> None:
         view, connection = self._view, self._connection
-        if not view.context.on_workers and (held := try_lock(view.ledger.home.run(view.run.key).driver_lock)):
+        lock = view.ledger.home.run(view.run.key).driver_lock
+        has_been_driven = view.started or lock.exists()
+        if not view.context.on_workers and (held := try_lock(lock)):
             try:
-                await take_over(connection.client, connection.queue)
+                if has_been_driven:
+                    await take_over(connection.client, connection.queue)
             except BaseException:
                 held.close()
                 raise

@@ -7,12 +7,22 @@ from replan.views.words import details, indented, one_line, sentence
 
 _LEVELS = {"executing": "TRACE", "verified": "TRACE", "expanded": "TRACE", "attempt": "WARNING", "escalated": "WARNING"}
 _UNLOGGED = {"pending", "ready", "try"}
+_LAZY = logger.opt(lazy=True)
 
 
 def log_entry(run: str, entry: Entry) -> None:
     if entry.kind in _UNLOGGED or (entry.kind == "attempt" and entry.data["result"] == "verified"):
         return
+    _LAZY.log(
+        _LEVELS.get(entry.kind, "INFO"),
+        "{}",
+        lambda: _line(run, entry),
+        run=lambda: run,
+        node=lambda: entry.node,
+        event=lambda: entry.kind,
+    )
+
+
+def _line(run: str, entry: Entry) -> str:
     facts = "".join("\n" + indented(line, 4, most=5) for line in details(entry)) if entry.kind != "escalated" else ""
-    subject = f"{run} {entry.node}" if entry.node else run
-    log = logger.bind(run=run, node=entry.node, event=entry.kind)
-    log.log(_LEVELS.get(entry.kind, "INFO"), "{}: {}{}", subject, one_line(sentence(entry)), facts)
+    return f"{run}{f' {entry.node}' if entry.node else ''}: {one_line(sentence(entry))}{facts}"

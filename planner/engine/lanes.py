@@ -24,10 +24,13 @@ LANE_SECONDS = 0.5
 """No lane keeps its news for longer than this."""
 LONGEST_LANE = 500
 _TRIP_SECONDS = 0.025
+_INSTANT_SECONDS = 0.0002
+_PER_SLOT = 100
 _STREAK = 200
 """A slow node that is taken for a quick one delays others by `SLOW_SECONDS`, which a streak has saved many times."""
 _BACKLOG = 4
 """With this many startable nodes for each slot, a late report cannot leave a slot idle."""
+_NOT_CARRIED_ON = NOT_CARRIED | {"for_each"}
 
 
 def dispatch(board: Board) -> bool:
@@ -48,18 +51,21 @@ def dispatch(board: Board) -> bool:
         if facts := approvals.needed(board, id):
             escalate(board, id, "approval", facts)
         elif board.free_slots > 0:
-            first, *others = _fill(board, id, board.free_slots)
-            if first.step != "expand" and not first.spec.pre and not first.guard:
+            slots = _slots_for(board, id)
+            attempts = _fill_wide(board, slots) if slots else _fill(board, id, board.free_slots)
+            if (first := attempts[0]).step != "expand" and not first.spec.pre and not first.guard:
                 begin(board, first, board.now)
-            send(board, [first, *others])
+            send(board, attempts, slots or 1)
         else:
             break
     return False
 
 
-def send(board: Board, attempts: list[Attempt]) -> None:
-    follower = _may_ride(board, attempts[0]) if len(attempts) == 1 else None
-    board.send(Lane(0, [*attempts, _take(board, follower)], patient=True) if follower else Lane(0, attempts))
+def send(board: Board, attempts: list[Attempt], slots: int = 1) -> None:
+    if len(attempts) == 1 and (follower := _may_ride(board, attempts[0])):
+        board.send(Lane(0, [*attempts, _take(board, follower)], patient=True))
+    else:
+        board.send(Lane(0, attempts, slots=min(slots, len(attempts))))
 
 
 def begin(board: Board, attempt: Attempt, at: float) -> None:
@@ -82,6 +88,30 @@ def _worth_a_trip(state: RunState) -> int:
     """After a long streak of quick nodes, so many are done sooner in one lane than a second lane could start."""
     count = min(LONGEST_LANE // 5, int(state.pace * _TRIP_SECONDS / LANE_SECONDS))
     return count if state.streak >= _STREAK and state.rules > 1 else 0
+
+
+def _slots_for(board: Board, id: str) -> int:
+    """Calls that are quicker than their receipts gain nothing from threads, so one lane takes several slots. Else 0."""
+    state = board.state
+    instant = state.pace * _INSTANT_SECONDS >= LANE_SECONDS and state.rules > 2
+    if not instant or len(board.startable) <= _BACKLOG * state.plan.parallel or not _is_a_plain_call(board, id):
+        return 0
+    return min(board.free_slots, ceil(state.plan.parallel / 2))
+
+
+def _is_a_plain_call(board: Board, id: str) -> bool:
+    """Nothing comes between its turn and its receipt."""
+    node, spec = board.state.nodes[id], board.spec(id)
+    ordinary = node.step == "act" and not node.trouble and not (spec.when or spec.pre or spec.queue)
+    return ordinary and spec.call is not None and not _goes_alone(board, id)
+
+
+def _fill_wide(board: Board, slots: int) -> list[Attempt]:
+    attempts: list[Attempt] = []
+    longest = min(LONGEST_LANE, slots * _PER_SLOT)
+    while len(attempts) < longest and (id := board.first()) and _is_a_plain_call(board, id):
+        attempts.append(_take(board, id))
+    return attempts
 
 
 def _fill(board: Board, id: str, free: int) -> list[Attempt]:
@@ -138,12 +168,8 @@ def _take(board: Board, id: str) -> Attempt:
     board.offer(id)
     node, spec = board.state.nodes[id], board.current(id)
     # An attempt carries only what it uses: a long literal `for_each` must not travel with every child.
-    unused = set(NOT_CARRIED)
-    if node.step != "expand":
-        unused.add("for_each")
-    if node.step != "act" or (node.trouble and node.trouble.waive_pre):
-        unused.add("pre")
-    spec = spec.without(unused)
+    unused = NOT_CARRIED if node.step == "expand" else _NOT_CARRIED_ON
+    spec = spec.without(unused | {"pre"} if node.step != "act" or (node.trouble and node.trouble.waive_pre) else unused)
     delivery = node.delivery if node.step == "deliver" else None
     attempt = Attempt(id, node.number, node.step, spec, node.state == "executing", guard(board, id), delivery=delivery)
     attempt.sealing = board.sealing if attempt.guard or spec.generate else ()

@@ -62,6 +62,9 @@ class Machine:
         match event:
             case Report():
                 self._on_report(event)
+            case list():
+                for report in event:
+                    self._on_report(report)
             case Woke(node):
                 if self.state.sleeps.pop(node, None) is not None:
                     self._board.release(node)

@@ -43,6 +43,7 @@ class Board:
         self.commands: list[Command] = []
         self.in_lane = {attempt.node for lane in state.lanes.values() for attempt in lane.attempts}
         self._errands = [id for id, lane in state.lanes.items() if lane.attempts[0].errand]
+        self._slots = sum(lane.slots for lane in state.lanes.values())
         self.open = {id for id, node in state.nodes.items() if node.asked and node.asked.state == "TODO"}
         """The nodes that wait for a submission."""
         self.graph = Graph()
@@ -86,11 +87,14 @@ class Board:
 
     def _needs(self, id: str) -> Iterable[str]:
         node = self.state.nodes[id]
-        return *self.spec(id).needs, *(child_id(id, index) for index in range(node.items))
+        needs = self.spec(id).needs
+        return (*needs, *(child_id(id, index) for index in range(node.items))) if node.items else needs
 
     def spec(self, id: str) -> Node:
         """A node's definition. The children of a `for_each` share their group's."""
         plan = self.state.plan
+        if spec := plan.nodes.get(id):
+            return spec
         if id == DONE_WHEN:
             return Node(post=plan.done_when, alternatives=plan.alternatives)
         return plan.nodes[split_id(id)[0]]
@@ -227,7 +231,8 @@ class Board:
 
     def trial_of(self, id: str) -> tuple[str, Trial] | None:
         """The trial that this node's outcome decides, with the id of the node that it is to mend."""
-        return next(((key, t) for key, t in self.state.trials.items() if id == key or id in t.added), None)
+        trials = self.state.trials
+        return next(((key, t) for key, t in trials.items() if id == key or id in t.added), None) if trials else None
 
     def errands(self) -> list[Errand]:
         """Those that are out."""
@@ -238,6 +243,7 @@ class Board:
         lane.id = self.state.lanes_made
         lane.stop = self.state.status == "stopping" and not lane.cleanup
         self.state.lanes[lane.id] = lane
+        self._slots += lane.slots
         self.commands.append(lane)
         if lane.attempts[0].errand:
             self._errands.append(lane.id)
@@ -261,11 +267,13 @@ class Board:
         """None if the lane was sent twice, and has already come back."""
         if id in self._errands:
             self._errands.remove(id)
-        return self.state.lanes.pop(id, None)
+        if lane := self.state.lanes.pop(id, None):
+            self._slots -= lane.slots
+        return lane
 
     @property
     def free_slots(self) -> int:
-        return self.state.plan.parallel - len(self.state.lanes) + len(self._errands)
+        return self.state.plan.parallel - self._slots + len(self._errands)
 
     @property
     def time_left(self) -> float:

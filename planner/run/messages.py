@@ -265,7 +265,7 @@ class Outcome:
 
 @dataclass(slots=True)
 class Lane:
-    """Command: in one slot, run these attempts in order for as long as each is verified and quick."""
+    """Command: run these attempts in order for as long as each is verified and quick."""
 
     id: int
     attempts: list[Attempt]
@@ -277,6 +277,8 @@ class Lane:
     """Its one errand is no longer wanted: end it, and report what it had cost."""
     cleanup: bool = False
     """The run has stopped, and this reverses some of its work."""
+    slots: int = 1
+    """With more, its attempts are calls that do not need one another, and so many may be under way at once."""
     recorded: int = 0
     """How much of the history the ledger had when this was sent. If it has less now, it has lost receipts too."""
 
@@ -351,5 +353,5 @@ class Submission:
     give_up: str | None = None
 
 
-Event = Report | Woke | Answer | Submission
+Event = Report | list[Report] | Woke | Answer | Submission
 Command = Lane | Sleep | Record

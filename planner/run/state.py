@@ -12,7 +12,8 @@ from replan.planner.run.messages import Delivery, ItemState, Lane, Need, Notice,
 from replan.planner.run.states import State
 
 RULES = 3
-"""Those of a new run. From 2 on, bridges are rehearsed, dropped searches cancelled, and quick nodes fused more."""
+"""Those of a new run. From 2 on, bridges are rehearsed, dropped searches cancelled, and quick nodes fused more.
+From 3 on, reports are taken together, and a lane may hold several slots."""
 
 Origin = Literal["author", "proposer", "person"]
 Status = Literal["new", "running", "waiting", "stopping", "verified", "aborted"]

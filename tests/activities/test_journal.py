@@ -1,6 +1,8 @@
 """Receipts that share a commit, and the snapshot of a large run's view."""
 
+import random
 import sqlite3
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -58,3 +60,32 @@ def test_a_status_from_a_snapshot_is_the_status_from_the_history(cli, monkeypatc
     quick = replan.status(cli.id)
     file.write_text("{cut short")
     assert (quick, quick.outputs["b"]) == (replan.status(cli.id), "y")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_attempts_that_are_opened_together_start_once_and_on_disk_and_the_rest_leave_no_receipt(seed):
+    keys, started = [(f"n{n}", 1) for n in range(60)], []
+    turns = {key: threading.Lock() for key in keys}
+    with Ledger() as ledger:
+        journal = Journal(ledger, "r")
+
+        def lane(copy):
+            dice = random.Random(seed * 10 + copy)
+            for _ in range(12):
+                first = dice.randrange(len(keys))
+                journal.open(mine := keys[first : first + 6])
+                for key in mine[: dice.randrange(4)]:
+                    with turns[key]:
+                        if journal.read(*key) is None:
+                            journal.write(Receipt("r", *key, "started"))
+                            assert ledger.receipt("r", *key).stage == "started"
+                            started.append(key)
+                            journal.write(Receipt("r", *key, "finished"), wait=False)
+                journal.withdraw(mine)
+                journal.flush()
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lane, range(4)))
+        stored = [(each.node, each.number, each.stage) for each in ledger.all_receipts("r")]
+        assert sorted(stored) == sorted((*key, "finished") for key in started)
+        assert len(started) > 20

@@ -159,3 +159,32 @@ def test_kills_at_random_moments_in_a_run_of_quick_nodes(fresh):
             fresh.kill_server()
     assert fresh.json("resume", fresh.id)["status"] == "verified"
     assert sorted(fresh.lines("log")) == sorted(nodes)
+
+
+INSTANT = """
+import os, sys, time, replan
+
+log = os.open("log", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+
+def note(n: int):
+    os.write(log, b"%d\\n" % n)
+    if n == 700:
+        time.sleep(0.4)
+    if n == 1100 and sys.argv[2:]:
+        os.kill(os.getpid(), 9)
+
+plan = replan.Plan(parallel=8)
+for n in range(1500):
+    plan.add(f"n{n}", call=note, with_={"n": n})
+print(*(each.node[1:] for each in plan.run(id=sys.argv[1]).escalations))
+"""
+
+
+def test_a_kill_among_instant_calls_repeats_none_and_leaves_no_more_doubts_than_slots(cli):
+    script = cli.write("instant.py", INSTANT)
+    cli(script, cli.id, "die", program=[sys.executable], code=-signal.SIGKILL)
+    doubts, ran = cli(script, cli.id, program=[sys.executable]).stdout.split(), cli.lines("log")
+    assert "1100" in doubts
+    assert len(doubts) <= 8
+    assert len(ran) == len(set(ran))
+    assert {*ran, *doubts} == set(map(str, range(1500)))

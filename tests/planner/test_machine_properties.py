@@ -10,6 +10,7 @@ import pytest
 from replan.planner.engine import lanes
 from replan.planner.engine.machine import Machine
 from replan.planner.plan.model import Budget, Plan
+from replan.planner.run.messages import Woke
 from support.cli import ROOT
 from support.random_world import RandomWorld, random_plan
 from support.simulation import Simulation, reloaded
@@ -100,3 +101,32 @@ def test_lanes_change_no_result_and_quick_nodes_share_them(seed, monkeypatch):
     assert (fused.states(), sorted(fused.open())) == (apart.states(), sorted(apart.open()))
     assert sorted(each.node for each in fused.ran) == sorted(each.node for each in apart.ran)
     assert fused.state.lanes_made < 0.75 * apart.state.lanes_made
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_instant_calls_share_wide_lanes_within_the_slots_and_no_result_changes(seed, monkeypatch):
+    dice = random.Random(seed)
+    kinds = [{"call": "m:f"}] * 30 + [{"run": "x"}, {"call": "m:f", "pre": {"env": "X"}}, {"call": "m:f", "retries": 1}]
+    nodes = {
+        f"n{n}": dice.choice(kinds) | {"needs": [f"n{dice.randrange(n)}"] * (n > 150) if n else []} for n in range(200)
+    }
+    plan = Plan.model_validate({"parallel": dice.choice([3, 16]), "nodes": nodes})
+    script = {id: ["failed"] for id in dice.sample(list(nodes), 5)}
+    monkeypatch.setattr(Simulation, "seconds", 1e-5)
+
+    def run():
+        world, widths = Simulation(plan, script), []
+        while world.lanes or world.sleeps:
+            for lane in (each for each in world.lanes.values() if each.slots > 1):
+                widths.append(lane.slots)
+                assert all(each.spec.call and not each.spec.pre for each in lane.attempts)
+                assert all(world.verified.issuperset(world.needs(each.node)) for each in lane.attempts)
+            if world.lanes:
+                world.send([world.carry_out(id, dice.choice([None, 3])) for id in list(world.lanes)])
+            else:
+                world.send(Woke(world.sleeps.pop()))
+        return (world.states(), sorted(world.open()), sorted(world.receipts)), widths
+
+    wide, widths = run()
+    monkeypatch.setattr(lanes, "_slots_for", lambda *_: 0)
+    assert (widths != [], run()) == (True, (wide, []))

@@ -34,6 +34,8 @@ def reloaded(state):
 
 class Simulation:
     writes_code = False
+    seconds = 0.001
+    """How long each attempt takes."""
 
     def __init__(self, plan, script=None, proposer=None):
         """`script` maps a node to the results of its attempts. Any other attempt is verified."""
@@ -65,11 +67,13 @@ class Simulation:
         return scripted.pop(0) if scripted else "expanded" if attempt.step == "expand" else "verified"
 
     def report(self, lane_id, most=None, running=False):
+        self.send(self.carry_out(lane_id, most, running))
+
+    def carry_out(self, lane_id, most=None, running=False):
         """Carry out a lane as a worker would: in order, and no further than its first failure."""
         lane, outcomes = self.lanes.pop(lane_id), []
         if errand := lane.attempts[0].errand:
-            self.send(Report(lane_id, [self.errand(lane, errand)]))
-            return
+            return Report(lane_id, [self.errand(lane, errand)])
         for attempt in lane.attempts[:most]:
             assert (attempt.node, attempt.number) not in self.receipts, "a receipt was reused"
             assert attempt.node not in self.verified or attempt.step == "undo", "a verified node ran again"
@@ -86,7 +90,7 @@ class Simulation:
                 Outcome(
                     result.split()[0],
                     began,
-                    self.now + 0.001,
+                    self.now + self.seconds,
                     facts,
                     items,
                     changes=attempt.guard and "a diff",
@@ -101,7 +105,7 @@ class Simulation:
             if attempt.node != REQUIRES:
                 self.verified.add(attempt.node)
         running = running and len(outcomes) < len(lane.attempts) and not lane.stop
-        self.send(Report(lane_id, outcomes, running))
+        return Report(lane_id, outcomes, running)
 
     def errand(self, lane, errand):
         outcome = Outcome("verified", self.now, self.now)
@@ -179,7 +183,9 @@ class Simulation:
         assert self.lanes.keys() == state.lanes.keys()
         in_lanes = [attempt.node for lane in state.lanes.values() for attempt in lane.attempts if not attempt.errand]
         assert len(in_lanes) == len(set(in_lanes))
-        assert sum(lane.attempts[0].node[0] != "@" for lane in state.lanes.values()) <= state.plan.parallel
+        assert (
+            sum(lane.slots for lane in state.lanes.values() if lane.attempts[0].node[0] != "@") <= state.plan.parallel
+        )
         assert all(states[id] == "verified" for id in self.verified if id in states)
 
         # The naive way: everything idle below a failed node is invalidated, and nothing else is.
