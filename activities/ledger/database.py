@@ -3,6 +3,7 @@
 import os
 import sqlite3
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,18 @@ from sqlalchemy.engine import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from replan.activities.home import Home, lock
+from replan.activities.ledger.machines import claim
 from replan.planner.errors import BadInput
 
 REVISION = "0003"
 """The newest migration. Knowing it saves importing Alembic on every start."""
 _VERSION = "SELECT version_num FROM replan_version"
+_SETTINGS = "SELECT pg_backend_pid(), current_setting('synchronous_commit'), current_setting('server_encoding')"
+_PRAGMAS = (
+    *("busy_timeout=60000", "journal_mode=WAL", "synchronous=FULL"),
+    "fullfsync=ON",  # On macOS, a plain fsync leaves the data in the drive's cache.
+    f"journal_size_limit={64 << 20}",  # Otherwise the log keeps the size of its largest transaction.
+)
 _CONNECTIONS = 8
 _LIBPQ = {
     "client_encoding": "utf8",
@@ -40,7 +48,7 @@ def open_database(home: Home, local: bool = False) -> Engine:
     # SQLite does not wait for a second process that is switching the same new file to WAL.
     with lock(folder / "schema.lock"):
         if engine.name == "sqlite":
-            _peek(Path(engine.url.database or "").absolute())
+            _peek(_file(engine.url))
         with engine.connect() as connection:
             found = _revision(connection)
         if found != REVISION:
@@ -51,11 +59,12 @@ def open_database(home: Home, local: bool = False) -> Engine:
 def _engine(url: URL) -> Engine:
     if url.get_backend_name() == "sqlite":
         engine = create_engine(url, hide_parameters=True)
-        event.listen(engine, "connect", _make_durable)
+        event.listen(engine, "connect", partial(_set_up_sqlite, _file(url)))
+        event.listen(engine, "close", lambda _, record: record.info["claim"].close())
         return engine
     if url.get_backend_name() not in ("postgresql", "postgres"):
         raise BadInput("REPLAN_DATABASE_URL must name a SQLite or PostgreSQL database")
-    return create_engine(
+    engine = create_engine(
         url.set(drivername="postgresql+psycopg", query={**_LIBPQ, **url.query}),
         hide_parameters=True,
         # A lone statement commits itself, so a worker that stalls holds no lock against its successor.
@@ -64,6 +73,8 @@ def _engine(url: URL) -> Engine:
         max_overflow=0,
         pool_timeout=None,
     )
+    event.listen(engine, "connect", _set_up_postgresql)
+    return engine
 
 
 def for_a_transaction(engine: Engine) -> Connection:
@@ -71,14 +82,36 @@ def for_a_transaction(engine: Engine) -> Connection:
     return connection if engine.name == "sqlite" else connection.execution_options(isolation_level="READ COMMITTED")
 
 
-def _make_durable(connection: Any, _record: Any) -> None:
-    for pragma in ("busy_timeout=60000", "journal_mode=WAL", "synchronous=FULL"):
+def _file(url: URL) -> Path:
+    return Path(url.database or "").resolve()
+
+
+def _set_up_sqlite(file: Path, connection: Any, record: Any) -> None:
+    record.info["claim"] = claim(file)
+    for pragma in _PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")
+
+
+def _set_up_postgresql(connection: Any, _record: Any) -> None:
+    backend, commits, encoding = connection.execute(_SETTINGS).fetchone()
+    if encoding not in ("UTF8", "SQL_ASCII"):
+        raise BadInput(f"the ledger's database has the encoding {encoding}, which cannot hold all text; it needs UTF8")
+    # A pooler makes up a process id. It may send each statement to another session, so nothing set on one would last.
+    if pooled := backend != connection.info.backend_pid:
+        connection.prepare_threshold = None
+    if commits == "off" and pooled:
+        raise BadInput(
+            "the ledger's database has synchronous_commit off, so a crash could repeat an action; "
+            "behind a connection pooler, set it with ALTER ROLE CURRENT_USER SET synchronous_commit = on"
+        )
+    if commits == "off":
+        connection.execute("SET synchronous_commit = on")
+    connection.commit()
 
 
 def _peek(file: Path) -> None:
     """Refuse a newer file before it is opened for writing, which alone would fold its write-ahead log into it."""
-    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as reader:
+    with claim(file), suppress(sqlite3.Error), closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as reader:
         for (found,) in reader.execute(_VERSION).fetchall():
             _refuse_newer(found)
 

@@ -5,6 +5,7 @@ to read the history. A lease only keeps agents apart: it decides nothing, and so
 """
 
 import json
+import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from pydantic_core import to_json
 from sqlalchemy import ColumnElement, Executable, bindparam, case, func, select, update
 
 from replan.activities.ledger import tables
+from replan.planner.errors import BadInput
 from replan.planner.evidence import Fact
 from replan.planner.run.item_states import Told, told_state
 from replan.planner.run.messages import Entry
@@ -104,6 +106,8 @@ class Items:
 
     def lease(self, agent: str) -> Item | None:
         """The item that this agent has, or else the first that nobody has."""
+        if self._ledger.kind == "sqlite" and sqlite3.sqlite_version_info < (3, 35):  # It has no RETURNING.
+            raise BadInput(f"quests need SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}")
         values = {"of": self._run, "by": agent, "now": time.time()}
         for statement in (_RENEW, _TAKE):
             for row in self._ledger.execute(statement, values):

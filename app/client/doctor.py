@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from sqlalchemy import text
+
 from replan.activities.home import Home
 from replan.activities.ledger.store import Ledger
 from replan.client.proposers import ProposerChoice
@@ -52,6 +54,8 @@ def _bash() -> str:
 
 def _ledger() -> str:
     with Ledger() as ledger:
+        if ledger.kind != "sqlite" and ledger.execute(text("SHOW fsync"))[0][0] == "off":
+            raise EngineError("PostgreSQL runs with fsync off, so a power cut can lose receipts and repeat actions")
         where = (
             f"{ledger.kind} at REPLAN_DATABASE_URL"
             if os.environ.get("REPLAN_DATABASE_URL")

@@ -5,6 +5,7 @@ the whole run or a folder that belongs to none, which the next collection remove
 """
 
 import re
+import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
@@ -16,7 +17,7 @@ from pydantic import TypeAdapter, ValidationError
 from replan.activities.home import RunFolder, is_held, lock, try_lock
 from replan.activities.ledger.store import Ledger
 from replan.activities.sandbox.files import remove, walk
-from replan.planner.errors import BadInput
+from replan.planner.errors import BadInput, EngineError
 from replan.planner.plan.values import Duration
 from replan.views.summary import Outline
 
@@ -25,6 +26,7 @@ _GRACE_SECONDS = 3600
 """A run's folder is made before its row, so a folder with no row is left alone while it is younger than this."""
 _BRIEF_BYTES = 256 << 20
 """Compacting a ledger that holds more would keep a running run waiting for too long."""
+_SPARE_BYTES = 16 << 20
 _DOOMED = ".removed"
 _FOLDER = re.compile(rf"[0-9a-f]{{16}}({re.escape(_DOOMED)})?")
 
@@ -66,11 +68,14 @@ def collect(
             if not outline.ended:
                 id, standing = outline.run.id, outline.summary().status
                 raise BadInput(f"run {id} has not ended: it is {standing}; `replan cancel {id}` ends it")
+        unended = {outline.run.key for outline in outlines if not outline.ended}
         for outline in outlines:
             if not outline.ended:
                 done.kept[outline.run.id] = "it has not ended"
             elif time.time() - outline.changed < age:
                 done.kept[outline.run.id] = "it ended too recently"
+            elif unended.intersection(outline.context.succeeds):
+                done.kept[outline.run.id] = "it is a fork of a run that has not ended"
             else:
                 _remove_run(ledger, outline, done)
         for folder in _orphans(ledger) if not ids else ():
@@ -150,5 +155,13 @@ def _compact(ledger: Ledger, done: Collection) -> None:
     if used > _BRIEF_BYTES and any(is_held(ledger.home.run(run.key).driver_lock) for run in ledger.runs()):
         done.notes.append("the ledger is large and in use, so it was not compacted; new runs use its free space")
         return
-    ledger.compact()
+    # SQLite writes a copy, and then that copy into its log. To fill the disk would stop the runs that use it.
+    if shutil.disk_usage(ledger.home.path).free < 2 * used + _SPARE_BYTES:
+        done.notes.append("the disk has no room to compact the ledger; new runs use its free space")
+        return
+    try:
+        ledger.compact()
+    except EngineError as error:  # The copy goes to the folder for temporary files, which may be a smaller one.
+        done.notes.append(f"the ledger was not compacted, since {error}")
+        return
     done.bytes += max(0, used + free - sum(ledger.space()))

@@ -8,7 +8,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
-from replan.activities.home import Home
+from replan.activities.home import Home, lock
 from replan.activities.ledger import database, tables
 from replan.activities.ledger.store import Ledger, Receipt
 from replan.activities.processes.control import Fenced
@@ -100,3 +100,14 @@ def test_a_newer_file_is_left_byte_for_byte_even_with_a_log_that_a_crash_left(tm
         with pytest.raises(BadInput, match="newer replan"):
             Ledger(Home(each.parent))
         assert [(each / name).read_bytes() for name in names] == before
+
+
+@pytest.mark.sqlite
+def test_a_file_that_another_machine_has_open_is_refused():
+    with Ledger() as ledger:
+        assert ledger.execute(text("PRAGMA fullfsync")) == [(1,)]
+    another = ledger.home.path / "ledger/ledger.db-machines/another.lock"
+    with lock(another, shared=True), pytest.raises(BadInput, match="another machine"):
+        Ledger()
+    with Ledger() as ledger:
+        assert ledger.runs() == []

@@ -1,8 +1,10 @@
 import os
+import shutil
 import signal
 import sqlite3
 import sys
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -78,3 +80,11 @@ def test_a_folder_of_no_run_goes_once_it_cannot_be_a_new_runs_or_another_ledgers
 def test_an_age_that_is_not_clear_is_refused(age):
     with pytest.raises(replan.BadInput, match="is not an age"):
         replan.gc(older_than=age)
+
+
+@pytest.mark.sqlite
+def test_a_full_disk_is_not_asked_for_a_copy_of_the_ledger(cli, monkeypatch):
+    replan.Plan.load(cli.write("plan.yaml", "nodes: {big: {run: seq 100000}}")).run(id=cli.id)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    done = replan.gc(cli.id)
+    assert [run.id for run in done.removed] == [cli.id] and "no room" in done.notes[0]
