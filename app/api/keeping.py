@@ -1,7 +1,7 @@
 """Looking after runs: the dossier of an escalation, exporting and forking a run, and removing those that have ended."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, overload
 
@@ -53,10 +53,18 @@ def _draft(
     return Draft(ledger, run, start, plan=read_plan(Path(plan), inputs), file=Path(plan), **more)
 
 
-def preview_fork(run: str, start: str, *, plan: PlanSource = None, inputs: Mapping[str, Any] | None = None) -> Fork:
+def preview_fork(
+    run: str,
+    start: str,
+    *,
+    plan: PlanSource = None,
+    inputs: Mapping[str, Any] | None = None,
+    ignore_edits: Sequence[str] = (),
+    repeat: bool = False,
+) -> Fork:
     """What `fork` would reuse, and why not the rest. Nothing is stored."""
     with Ledger() as ledger:
-        return _draft(ledger, run, start, plan, inputs).fork
+        return _draft(ledger, run, start, plan, inputs, ignore_edits=ignore_edits, repeat=repeat).fork
 
 
 async def afork(
@@ -68,13 +76,18 @@ async def afork(
     inputs: Mapping[str, Any] | None = None,
     wait: bool = False,
     proposer: Any = None,
+    ignore_edits: Sequence[str] = (),
+    repeat: bool = False,
 ) -> ForkStatus:
     """Run again from the node `start`, as a new run that reuses whatever else is verified and unchanged.
 
-    `proposer` takes the place of the old run's, which is not at hand if it was an object.
+    `proposer` takes the place of the old run's, which is not at hand if it was an object. An edit to a file that
+    a glob of `ignore_edits` names runs nothing again. `repeat` lets `once` nodes run again unasked, in either run.
     """
     with Ledger() as ledger:
-        draft = _draft(ledger, run, start, plan, inputs, id=id, proposer=proposer)
+        draft = _draft(
+            ledger, run, start, plan, inputs, id=id, proposer=proposer, ignore_edits=ignore_edits, repeat=repeat
+        )
         created = draft.store()
         view = RunView(ledger, created.run)
         await drive_here(view, created.functions, None, wait)

@@ -4,6 +4,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import redirect_stdout
+from functools import partial
 from io import StringIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -63,6 +64,12 @@ def fork(
     file: Annotated[Path | None, Option("--plan", metavar="FILE", help="By default, the old run's plan.")] = None,
     id: Annotated[str | None, Option("--id", metavar="ID", help="Name the new run.")] = None,
     inputs: Inputs = None,
+    ignore_edits: Annotated[
+        list[str] | None, Option(metavar="PATH", help="Reuse nodes although this file or glob was edited. Repeatable.")
+    ] = None,
+    repeat: Annotated[
+        bool, Option("--repeat", help="Let `once` nodes run again unasked, here or in the old run.")
+    ] = False,
     dry_run: DryRun = False,
     wait: Wait = False,
     detach: Detach = False,
@@ -81,10 +88,8 @@ def fork(
 
     given = pairs("--input", inputs)
     with Ledger() as ledger:
-        if file:
-            draft = Draft(ledger, run, start, plan=read_plan(file, given), file=file, id=id)
-        else:
-            draft = Draft(ledger, run, start, inputs=given, id=id)
+        drafting = partial(Draft, ledger, run, start, id=id, ignore_edits=ignore_edits or (), repeat=repeat)
+        draft = drafting(plan=read_plan(file, given), file=file) if file else drafting(inputs=given)
         decided = draft.fork
         if dry_run:
             print_json(decided) if json else say("\n".join(_fork_lines(decided, "A fork")))

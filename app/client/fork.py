@@ -7,7 +7,7 @@ already holds the receipts of the nodes that it reuses, written in the transacti
 import json
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from secrets import token_hex
@@ -18,13 +18,16 @@ from replan.activities.ledger.items import Items, quest_table
 from replan.activities.ledger.store import Ledger, Receipt, is_digest
 from replan.activities.secrets import Secrets
 from replan.client.create import Created, create
+from replan.client.edits import Edits
 from replan.client.functions import FunctionNames
+from replan.client.lineage import forks_of
 from replan.client.parent import HAD_APPROVE, WROTE, Parent
 from replan.client.proposers import ProposerChoice
 from replan.planner.errors import BadInput, PlanError, nearest
 from replan.planner.plan.load import checked
 from replan.planner.plan.model import Plan
 from replan.planner.recovery import reuse
+from replan.planner.run.messages import split_id
 from replan.views.model import RunStatus
 from replan.views.status import RunView
 
@@ -68,7 +71,10 @@ class Draft:
         inputs: Mapping[str, Any] | None = None,
         id: str | None = None,
         proposer: Any = None,
+        ignore_edits: Sequence[str] = (),
+        repeat: bool = False,
     ) -> None:
+        self._repeat, names = repeat, FunctionNames()
         self._ledger, self._id, self._file, self._proposer = ledger, id, file, proposer
         self._parent = parent = Parent(ledger, ledger.run(run))
         parent.require_still()
@@ -80,24 +86,39 @@ class Draft:
             raise BadInput(f"a fork of the quest {run} keeps its gate and inputs; for others, scan a new quest")
         self._plan = stored = checked(plan, inputs or {}) if plan else _own_plan(parent, inputs or {})
         if plan:  # Functions are compared by the names that they are stored under.
-            stored = Plan.model_validate(
-                self._plan.model_dump(mode="json", exclude_unset=True, fallback=FunctionNames())
-            )
+            stored = Plan.model_validate(self._plan.model_dump(mode="json", exclude_unset=True, fallback=names))
         pasts = parent.pasts(unlisted=set(parent.context["secrets"]).difference(stored.secrets))
         _require_start(start, stored, pasts)
         files = parent.files(path for past in pasts.values() for path in past.digests)
+        modules = [*names.folders, *([str(file.parent.resolve())] if file else [])]
+        edits = Edits(parent, names.functions, modules, ignore_edits).of(pasts)
         self._decision = decision = reuse.decide(
-            stored, start, pasts, parent.first_plan.inputs, files, parent.first_plan.tools
+            stored, start, pasts, parent.first_plan.inputs, files, parent.first_plan.tools, edits
         )
         if self._table and not decision.lists:
             raise BadInput(
                 f"a fork of the quest {run} starts from one item, as in --from 'item[0]', and also asks again "
                 "for each that did not pass; to ask for them all, scan a new quest"
             )
+        ended = parent.view.ended
         approval = reuse.guards(
-            stored, decision, pasts, parent_ended=parent.view.ended, bridged=parent.definitions.proposed
+            stored,
+            decision,
+            pasts,
+            parent_ended=ended,
+            bridged=parent.definitions.proposed,
+            # Shared workers take an interrupted run on by themselves.
+            unstoppable=parent.view.context.on_workers and not ended and parent.view.status != "waiting",
+            elsewhere={
+                split_id(id)[0]: other.run.id
+                for other in forks_of(ledger, parent.run)
+                for id in reuse.taken_over(pasts, other.pasts(), fork_ended=other.view.ended)
+            },
+            repeat=repeat,
         )
-        notes = list(_notes(parent, stored, own_plan=not plan))
+        notes = list(_notes(parent, stored, own_plan=not plan, repeat=repeat))
+        if decision.for_files & approval.keys() and not repeat:
+            notes.append("--repeat runs `once` nodes again unasked; --ignore-edits PATH reuses those that name PATH")
         self.fork = Fork(run, start, decision.reused, decision.rerun, approval, notes)
 
     def _require_free_id(self) -> None:
@@ -136,7 +157,9 @@ class Draft:
             if run.created < began or ledger.last_receipts(run.id):  # Another command took the id meanwhile.
                 self._require_free_id()
             parent.require_unchanged()
-            run.context = json.dumps(_context(parent.context, json.loads(run.context), self._proposer is not None))
+            context = _context(parent.context, json.loads(run.context), self._proposer is not None)
+            succeeds = [] if self._repeat else [*parent.view.context.succeeds, parent.run.key]
+            run.context = json.dumps(context | {"succeeds": succeeds})
             ledger.set_context(run.id, run.context)
             ledger.save_all(list(self._receipts(run)))
             self._list_items(run)
@@ -233,7 +256,7 @@ def _context(old: dict[str, Any], new: dict[str, Any], own_proposer: bool) -> di
     return new | kept | {"import_path": folders}
 
 
-def _notes(parent: Parent, plan: Plan, *, own_plan: bool) -> Iterator[str]:
+def _notes(parent: Parent, plan: Plan, *, own_plan: bool, repeat: bool) -> Iterator[str]:
     id, old = parent.run.id, parent.first_plan.inputs
     if own_plan and not parent.definitions.from_a_goal and (proposed := list(parent.definitions.proposed)):
         named = ", ".join(proposed[:_MOST_NAMED]) + ", ..." * (len(proposed) > _MOST_NAMED)
@@ -241,4 +264,5 @@ def _notes(parent: Parent, plan: Plan, *, own_plan: bool) -> Iterator[str]:
     for name in sorted(reuse.differing(old, plan.inputs) & old.keys() & plan.inputs.keys()):
         yield f"input {name} was {json.dumps(old[name])[:80]}, and is {json.dumps(plan.inputs[name])[:80]}"
     if not parent.view.ended:
-        yield f"run {id} has not ended, and would do the same work if it went on; `replan cancel {id}` ends it"
+        how = "would do the same work if it went on" if repeat else "cannot go on with what the fork takes over"
+        yield f"run {id} has not ended, and {how}; `replan cancel {id}` ends it"

@@ -2,10 +2,14 @@
 
 import hashlib
 import json
+import math
 import os
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +17,7 @@ from replan.activities.ledger import tables
 from replan.activities.ledger.store import Ledger, Receipt, is_digest
 from replan.activities.secrets import Secrets
 from replan.planner.errors import BadInput
+from replan.planner.plan.actions import Action
 from replan.planner.plan.expressions import OPEN, ExpressionError
 from replan.planner.plan.model import Node, Plan
 from replan.planner.recovery.reuse import Definitions, Past
@@ -38,7 +43,10 @@ class Parent:
         self.definitions = Definitions(self.first_plan.nodes)
         self._ran_as: dict[str, Node] = {}
         self._searched: set[str] = set()
-        self._repaired: set[str] = set()
+        self._undone: set[str] = set()
+        self._began: dict[str, float] = {}
+        self.stand_ins: defaultdict[str, list[Action]] = defaultdict(list)
+        """The last action that took the place of each node's own."""
         self._secrets = Secrets(self.context["secrets"], os.environ, run.signing_key)
         for entry in self.view.catch_up():
             data, id = entry.data, entry.node or ""
@@ -47,10 +55,14 @@ class Parent:
                 self.definitions.apply(data["origin"], nodes, data["drop"])
             elif entry.kind == "executing" and (node := self.definitions.actual.get(split_id(id)[0])):
                 self._ran_as[id] = self._ran_as.get(id, node) if data["step"] == "recheck" else node
+                if data["step"] not in ("recheck", "deliver"):
+                    self._began[id] = entry.at
+            elif entry.kind == "undo" and "attempt" in data:
+                self._undone.add(id)
             elif entry.kind == "search":
                 self._searched.add(id)
             elif entry.kind == "repair":
-                self._repaired.add(id)
+                self.stand_ins[id] = [Action.model_validate(data["action"])]
         self.attempts: defaultdict[str, list[tuple[Receipt, dict[str, Any]]]] = defaultdict(list)
         """Each node's receipts with their outcomes, oldest first."""
         for receipt in ledger.all_receipts(run.id):
@@ -88,7 +100,7 @@ class Parent:
         """The attempt that listed the items of a `for_each`."""
         return next((each for each in reversed(self.attempts[group]) if each[1].get("result") == "expanded"), None)
 
-    def pasts(self, unlisted: Iterable[str]) -> dict[str, Past]:
+    def pasts(self, unlisted: Iterable[str] = ()) -> dict[str, Past]:
         """`unlisted` names the secrets to look for in the outputs."""
         pasts, unlisted = {}, list(unlisted)
         for id in [*self.view.nodes, *(self.attempts.keys() - self.view.nodes.keys())]:
@@ -104,21 +116,25 @@ class Parent:
         passed = outcome.get("result") == "verified"
         judged = outcome.get("result") == "unjudged" and node is not None and not node.override
         verified = (passed or judged) and node is not None and node.state == "verified"
-        only_asked = definition.ask is not None and id not in self._repaired  # Asking has no effect.
+        only_asked = definition.ask is not None and not self.stand_ins[id]  # Asking has no effect.
         acts = [] if listing else [end for receipt, end in attempts if receipt.began and not end.get("skipped")]
         # An interrupted run may have a verdict that its history never received.
         untold = passed and node is not None and not verified
+        undone = id in self._undone
         outputs = b"".join(self._output(each[0]) for each in (attempts[-1], listing) if each) if unlisted else b""
         return Past(
             definition,
             verified=verified,
             accepted=bool(node and node.override),
+            undone=undone,
+            began=min(self._began.get(id, math.inf), last.began or math.inf),
             ended=outcome.get("ended", 0.0),
             digests=_checked(json.loads(last.evidence)) | self.wrote(id) if verified else {},
             secrets=frozenset(name for name in unlisted if f"[secret {name} ".encode() in outputs),
             items=node.items if node and listing else None,
             started=bool(acts),
-            in_doubt=bool(acts) and not only_asked and (untold or acts[-1].get("result") not in _SETTLED),
+            in_doubt=(undone and not passed)
+            or (bool(acts) and not only_asked and (untold or acts[-1].get("result") not in _SETTLED)),
             proposed=node is not None and node.origin == "proposer",
         )
 
@@ -136,6 +152,23 @@ class Parent:
                 text = self._secrets.reveal(text)
             digests[os.path.normpath(name)] = hashlib.sha256(text.encode(errors="replace")).hexdigest()
         return digests
+
+    def was_at_work(self, moment: float) -> bool:
+        """Whether some attempt was under way then."""
+        starts, ends = self._spans
+        return bool(before := bisect_right(starts, moment)) and moment <= ends[before - 1]
+
+    @cached_property
+    def _spans(self) -> tuple[list[float], list[float]]:
+        attempts = (each for attempts in self.attempts.values() for each in attempts)
+        spans = sorted((it.began, end.get("ended", math.inf)) for it, end in attempts if it.began)
+        return [began for began, _ in spans], list(accumulate((ended for _, ended in spans), max))
+
+    def output(self, id: str) -> Any:
+        return json.loads(self._output(self.attempts[id][-1][0]) or "null") if self.attempts.get(id) else None
+
+    def items(self, group: str) -> Any:
+        return json.loads(self._output(listing[0])) if (listing := self.listing(group)) else []
 
     def _output(self, receipt: Receipt) -> bytes:
         packed = receipt.output or ""

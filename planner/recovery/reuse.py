@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -15,7 +15,19 @@ from replan.planner.recovery.quarantine import signature
 from replan.planner.run.messages import child_id, split_id
 
 Cause = Literal[
-    "from", "downstream", "new", "unverified", "accepted", "definition", "input", "secret", "file", "ancestor", "items"
+    "from",
+    "downstream",
+    "new",
+    "unverified",
+    "accepted",
+    "undone",
+    "definition",
+    "input",
+    "secret",
+    "file",
+    "edited",
+    "ancestor",
+    "items",
 ]
 
 _INCIDENTAL = {"goal", "approve", "retries", "alternatives"}
@@ -31,6 +43,9 @@ class Past:
     verified: bool = False
     accepted: bool = False
     """A person counted it as done, and no check did."""
+    undone: bool = False
+    """Its `undo` has run, whether or not that succeeded."""
+    began: float = 0.0
     ended: float = 0.0
     digests: Mapping[str, str] = field(default_factory=dict)
     """What its checks found, or its search wrote, at each path."""
@@ -43,6 +58,16 @@ class Past:
     """Its last action began, and no verdict on it is in the history."""
     proposed: bool = False
     """A proposer wrote the action that ran last."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A file that a node names, and that is not as the node found it."""
+
+    path: str
+    text: str
+    written: float | None = None
+    """When it became what it is now, if the run may have done that."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +84,8 @@ class Decision:
     """The `for_each` nodes whose list of items is reused, whatever becomes of each item."""
     rerun: dict[str, Why]
     """Every other node, and the other children of `lists`."""
+    for_files: set[str]
+    """Those of `rerun` that would be reused if no file had changed."""
 
 
 def decide(
@@ -68,6 +95,7 @@ def decide(
     inputs: Mapping[str, Any],
     files: Mapping[str, str | None],
     tools: Tools | None = None,
+    edits: Mapping[str, Sequence[Edit]] | None = None,
 ) -> Decision:
     """The most that `plan` can reuse. `inputs` and `tools` are the old run's; `files` is what each path now holds."""
     graph = _graph(plan, pasts)
@@ -91,7 +119,8 @@ def decide(
             altered[name] = past.definition, _altered(past.definition, plan.nodes[name], changed)
         if why := (_unproven(past) if step == id else None) or altered[name][1] or _unlisted(past, plan):
             out[step] = why
-    _spread(graph, out, pasts, files)
+    anyway = _below(graph, out)
+    _spread(graph, out, pasts, files, edits or {})
 
     lists = {id: children(id, pasts) for id in plan.nodes if _listing(id) in graph and _listing(id) not in out}
     reused, rerun = [], {}
@@ -101,7 +130,7 @@ def decide(
                 rerun[each] = why
             else:
                 reused.append(each)
-    return Decision(reused, list(lists), rerun)
+    return Decision(reused, list(lists), rerun, rerun.keys() - anyway)
 
 
 def _listing(group: str) -> str:
@@ -134,6 +163,8 @@ def differing(old: Mapping[str, Any], new: Mapping[str, Any]) -> set[str]:
 
 
 def _unproven(past: Past) -> Why | None:
+    if past.undone:
+        return Why("undone", "its `undo` has run")
     if past.accepted:
         return Why("accepted", "a person accepted it, and its checks did not")
     return None if past.verified else Why("unverified", "it was not verified")
@@ -162,11 +193,16 @@ def _unlisted(past: Past, plan: Plan) -> Why | None:
 
 
 def _spread(
-    graph: "nx.DiGraph[str]", out: dict[str, Why], pasts: Mapping[str, Past], files: Mapping[str, str | None]
+    graph: "nx.DiGraph[str]",
+    out: dict[str, Why],
+    pasts: Mapping[str, Past],
+    files: Mapping[str, str | None],
+    edits: Mapping[str, Sequence[Edit]],
 ) -> None:
-    """Add to `out` whatever builds on it, and whatever checked a file that has changed.
+    """Add to `out` whatever builds on it, and whatever checked or named a file that has changed.
 
-    A changed file is excused for as long as a later step that is itself reused saw it as it is now.
+    A checked file is excused for as long as a later step that is itself reused saw it as it is now. An edit is
+    excused only if that step made it.
     """
     current: defaultdict[str, list[str]] = defaultdict(list)
     outdated: defaultdict[str, list[str]] = defaultdict(list)
@@ -189,8 +225,17 @@ def _spread(
 
     for path in list(outdated):
         review(path)
+    excused: defaultdict[str, list[tuple[str, Why]]] = defaultdict(list)
+    for id, edit in ((id, edit) for id, each in edits.items() if id in graph for edit in each):
+        writers = (it for it in current[edit.path] if pasts[it].began <= (edit.written or -1) <= pasts[it].ended)
+        if writer := next(writers, None):
+            excused[writer].append((id, Why("edited", edit.text)))
+        else:
+            drop(id, Why("edited", edit.text))
     while queue:
         id = queue.popleft()
+        for reader, why in excused[id]:
+            drop(reader, why)
         for path in pasts[id].digests if id in pasts else ():
             review(path)
         for after in graph[id]:
@@ -201,9 +246,21 @@ def _spread(
 
 
 def guards(
-    plan: Plan, decision: Decision, pasts: Mapping[str, Past], *, parent_ended: bool, bridged: Iterable[str] = ()
+    plan: Plan,
+    decision: Decision,
+    pasts: Mapping[str, Past],
+    *,
+    parent_ended: bool,
+    bridged: Iterable[str] = (),
+    unstoppable: bool = False,
+    elsewhere: Mapping[str, str] | None = None,
+    repeat: bool = False,
 ) -> dict[str, str]:
-    """The nodes that must wait for a person's approval in the fork, and why. `bridged` were touched by a proposer."""
+    """The nodes that must wait for a person's approval in the fork, and why.
+
+    `bridged` were touched by a proposer, and `elsewhere` names another fork that has taken a node over. The old run
+    is `unstoppable` if it may go on with no command. With `repeat`, a `once` node that is not in doubt is not held.
+    """
     again: defaultdict[str, list[Past]] = defaultdict(list)
     reused = set(decision.reused)
     for id, past in pasts.items():
@@ -213,7 +270,8 @@ def guards(
     renamed = {signature(past.definition) for past in gone if past.started and past.definition.effect == "irreversible"}
     # A proposer's files stay in the workspace, whether or not its nodes are reused.
     touched = {*bridged, *(split_id(id)[0] for id, past in pasts.items() if past.proposed)}
-    after_proposal = _downstream(plan, touched & plan.nodes.keys())
+    after_proposal = _below(_graph(plan, {}), touched & plan.nodes.keys()) if touched else set()
+    for_files = {split_id(id)[0] for id in decision.for_files if pasts[id].started}
 
     def reasons(id: str, node: Node) -> Iterator[str]:
         earlier = again[id]
@@ -228,14 +286,44 @@ def guards(
                 yield "it is irreversible, and builds on a proposer's work"
         if node.effect != "idempotent" and any(past.in_doubt for past in earlier):
             yield "it may have had its effect in the old run"
+        if not _has_effect(node) or (repeat and node.effect == "once"):
+            return
+        if id in for_files:
+            yield "it has had its effect in the old run, and runs again only because a file changed"
+        if unstoppable and not all(past.verified for past in earlier):
+            yield "the old run may yet run it too"
+        asked_for = node.effect == "once" and decision.rerun[id].cause in ("from", "downstream")
+        if (other := (elsewhere or {}).get(id)) and not asked_for:
+            yield f"another fork, {other}, has taken it over"
 
     found = ((id, next(reasons(id, node), None)) for id, node in plan.nodes.items() if id not in reused)
     return {id: why for id, why in found if why}
 
 
-def _downstream(plan: Plan, ids: Iterable[str]) -> set[str]:
+def _has_effect(node: Node) -> bool:
+    """Whether to run it twice would do something twice. To ask, or to draw candidates, does nothing."""
+    acts = any(each.run or each.call or each.http or each.tool for each in (node, *node.fallbacks))
+    return acts and node.effect != "idempotent"
+
+
+def taken_over(old: Mapping[str, Past], fork: Mapping[str, Past], *, fork_ended: bool) -> list[str]:
+    """The nodes with an effect that the old run has not verified, and that its fork has started or may yet start."""
+    acting = (id for id, past in fork.items() if _has_effect(past.definition) and (past.started or not fork_ended))
+    return [id for id in acting if not (id in old and old[id].verified)]
+
+
+def contested(old: Mapping[str, Past], fork: Mapping[str, Past], *, fork_ended: bool) -> list[str]:
+    """The nodes whose effect would happen twice if the old run went on. The fork may have given one another id."""
+    taken = {split_id(id)[0] for id in taken_over(old, fork, fork_ended=fork_ended)}
+    left = [id for id, past in old.items() if _has_effect(past.definition) and not (past.verified or past.accepted)]
+    renamed = bool(taken - old.keys())
+    return [id for id in left if split_id(id)[0] in taken or (renamed and split_id(id)[0] not in fork)]
+
+
+def _below(graph: "nx.DiGraph[str]", ids: Iterable[str]) -> set[str]:
+    """These steps, and all that build on them."""
     sources = list(set(ids))
-    return {id for layer in nx.bfs_layers(_graph(plan, {}), sources) for id in layer} if sources else set()
+    return {id for layer in nx.bfs_layers(graph, sources) for id in layer} if sources else set()
 
 
 class Definitions:
