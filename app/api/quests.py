@@ -46,6 +46,10 @@ class Quest:
         """Raises BadInput if it is refused."""
         return self._wait(self._desk.submit(str(item), data, give_up=give_up))
 
+    def correct(self, item: str, data: Any) -> Judged:
+        """Put a person's answer in place of one that is in review, and have the gate check it."""
+        return self._wait(self._desk.correct(str(item), data))
+
     async def anext(self, agent: str = AGENT) -> Turn:
         return await asyncio.wrap_future(self._background.start(self._desk.next(agent)))
 

@@ -95,6 +95,22 @@ def submit(
 
 
 @quest.command()
+def correct(
+    id: QuestId,
+    item: Annotated[str, Argument(metavar="ITEM", help="One that is in review.")],
+    data: Annotated[str, Option(metavar="JSON", help="Your answer. @FILE reads a file, and - reads stdin.")],
+    json: Json = False,
+) -> None:
+    """Give your own answer for an item in review. Exits 0 PASS, 3 still in REVIEW, 2 refused."""
+    from replan.quests.words import corrected_text
+
+    answer = _parsed(data)
+    judged = _at_the_desk(id, lambda desk: desk.correct(item, answer))
+    _print(judged, corrected_text(judged), json)
+    raise Exit(_EXITS[judged.verdict])
+
+
+@quest.command()
 def status(id: QuestId, json: Json = False) -> None:
     """Count the items in each state."""
     from replan.activities.ledger.store import Ledger

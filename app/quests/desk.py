@@ -19,6 +19,7 @@ from replan.activities.ledger.items import Item, Items, quest_table
 from replan.activities.ledger.store import Ledger
 from replan.activities.secrets import Secrets
 from replan.client.background import wake
+from replan.client.lineage import require_no_successor
 from replan.planner import limits
 from replan.planner.errors import BadInput, EngineError
 from replan.planner.evidence import Fact
@@ -130,8 +131,21 @@ class Desk:
             raise BadInput("say why you give up")
         else:
             submission.give_up = self._secrets.blur(why)[:_WHY_CHARS]
+        return await self._judged(item, submission)
+
+    async def correct(self, name: str, data: Any) -> Judged:
+        """A person's answer in place of one that is in review. Unless the gate passes it, it is in review in turn."""
+        from replan.client.answers import who
+
+        item = await self._open_item(name, "REVIEW")
+        packed = self._packed(item, data)
+        return await self._judged(item, Submission(item.node, uuid.uuid4().hex, packed, corrector=who()))
+
+    async def _judged(self, item: Item, submission: Submission) -> Judged:
         from replan.workflows.connection import WorkflowGone
 
+        if not self.is_quest:  # Nothing follows a quest's item.
+            require_no_successor(self.ledger, self.run)
         async with self._engine_kept_up():
             try:
                 await self._send(submission)
@@ -171,14 +185,15 @@ class Desk:
     async def example(self, name: str) -> Any:
         return self._brief(await self._open_item(name))["example"]
 
-    async def _open_item(self, name: str) -> Item:
+    async def _open_item(self, name: str, state: str = "TODO") -> Item:
         node = child_id(GROUP, int(name)) if self.is_quest and name.isdecimal() and len(name) < 9 else name
         item = self.items.one(node) if node.isprintable() else None
         if item and item.state == "TODO" and item.opened is None:  # The engine has yet to write its brief.
             await self.until(lambda: self._has_opened(node) or self.ledger.standing(self.run.id) not in _AT_WORK)
             item = self.items.one(node)
-        if item and item.state != "TODO":
-            raise BadInput(f"item {name} is {item.state}, and takes no further submission")
+        if item and item.state != state:
+            why = "takes no further submission" if state == "TODO" else "only one in REVIEW can be corrected"
+            raise BadInput(f"item {name} is {item.state}, and {why}")
         if self.ledger.standing(self.run.id) in _STOPPED:
             raise BadInput(self.cancellation())
         if item is None or item.opened is None:

@@ -23,13 +23,17 @@ def export(desk: Desk, out: Path) -> int:
     run, items = desk.run.id, desk.items.all()
     receipts = {receipt.node: receipt for receipt in ledger.last_receipts(run)}
     accepted = {e.node: e.data["override"] for e in ledger.entries(run, kinds=["verified"]) if "override" in e.data}
-    gave_up = {e.node for e in ledger.entries(run, kinds=["item"]) if e.data.get("gave_up")}
+    told = ledger.entries(run, kinds=["item"])
+    corrected = {e.node: e.data["corrector"] for e in told if "corrector" in e.data}
+    gave_up = {e.node for e in told if e.data.get("gave_up")} - corrected.keys()
     rows: list[dict[str, Any]] = []
     for item in items:
         has_answer = item.state in ("PASS", "REVIEW") and item.node not in gave_up
         packed = receipts[item.node].output if has_answer else None
         answer = {} if packed is None else desk.revealed(ledger.unpack(run, packed))
         notes = [fact_text(fact) for fact in item.last_facts()]
+        if item.node in corrected and has_answer:
+            notes.append(f"corrected by {corrected[item.node]}")
         if override := accepted.get(item.node):
             notes.append(
                 f"accepted by {override['who']}, not by the gate" + f": {override['note']}" * bool(override["note"])

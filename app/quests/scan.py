@@ -19,6 +19,7 @@ from replan.client.create import create
 from replan.planner import limits
 from replan.planner.errors import BadInput
 from replan.planner.plan import expressions
+from replan.planner.plan.model import Plan
 from replan.planner.run.messages import Outcome, child_id
 from replan.quests.desk import GROUP, Desk
 from replan.quests.gate import Gate, read_gate
@@ -39,7 +40,7 @@ class Reading(TypedDict, total=False):
 def scan(
     ledger: Ledger, source: Path, gate_file: Path, id: str | None, workspace: Path | None, **reading: Unpack[Reading]
 ) -> tuple[tables.Run, list[str]]:
-    """The run, and what the user should know of how the items were read. The same scan again joins the same run."""
+    """The run, and what the user should know of its items and gate. The same scan again joins the same run."""
     gate, folder = read_gate(gate_file), gate_file.absolute().parent
     table = sheets.read(source, wanted=(wanted := gate.columns()), **reading)
     items, workspace = table.items(wanted), workspace or folder
@@ -49,8 +50,9 @@ def scan(
     listed, kept = to_json(items), to_json(vars(table))
     Secrets(gate.secrets, os.environ, "").refuse_in(kept.decode(), str(source))
     digests = {"items": digest_of(listed), "table": digest_of(kept)}
-    plan = gate.plan(digests, hide=tuple(table.hidden(wanted)), fixed=gate.fixed(workspace))
+    plan = gate.plan(digests, hide=tuple(table.hidden(wanted)), fixed=gate.fixed(workspace, folder))
     plan = plan.model_copy(update={"goal": plan.goal or f"A quest over {source.absolute().name}"})
+    notes = [*table.notes, *_confinement(ledger, plan, gate_file, workspace)]
     with ledger.transaction():
         is_new = id is None or ledger.key_of(id) is None
         try:
@@ -59,12 +61,29 @@ def scan(
             if is_new:
                 raise
             raise BadInput(f"{id} exists with other items or another gate; give this quest a new id") from None
-        if is_new:
+        if not ledger.receipt(run.id, GROUP, 1):  # The same scan may have run at the same time.
             ledger.put(run.id, kept)
             outcome = to_json(Outcome("expanded", None, time.time(), items=len(items))).decode()
             ledger.save(Receipt(run.id, GROUP, 1, "finished", outcome=outcome, output=ledger.pack(run.id, listed)))
             Items(ledger, run.id).expect([child_id(GROUP, index) for index in range(len(items))])
-    return run, table.notes
+    return run, notes
+
+
+def _confinement(ledger: Ledger, plan: Plan, gate_file: Path, workspace: Path) -> list[str]:
+    """A gate cannot be changed later, so one that gets the sandbox unasked is refused if it would not work there."""
+    node = plan.nodes[GROUP]
+    if not node.ask or node.ask.sandbox is not None:
+        return []
+    from replan.activities.asks.confinement import foreseen
+    from replan.activities.sandbox.bubblewrap import Unavailable, probe
+
+    rule = "a check is given the submission, so the checks run in the sandbox"
+    lacks = [fact.actual for fact in foreseen(node, plan.sandbox, workspace, [str(gate_file.parent)], os.environ)]
+    if isinstance(found := probe(ledger.home), Unavailable):
+        lacks = [f"none can start: {found.why}. Set `sandbox: false` in the gate if no check runs what is submitted"]
+    if lacks:
+        raise BadInput("\n  ".join([f"{gate_file}: {rule}, but", *lacks]))
+    return [f"{rule}, with no network and no files outside the workspace; the gate's `sandbox` changes that"]
 
 
 async def open_items(desk: Desk) -> Tally:

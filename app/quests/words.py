@@ -52,6 +52,15 @@ def judged_text(judged: Judged) -> str:
     return "\n".join([headline, *filter(None, [_facts(judged.facts)]), *[left] * (judged.state != "TODO")])
 
 
+def corrected_text(judged: Judged) -> str:
+    if judged.state == "PASS":
+        return "PASS."
+    then = "Correct it again, or answer it in `replan inbox`."
+    return "\n".join(
+        ["REVIEW: the gate does not pass your answer, which now stands there.", _facts(judged.facts), then]
+    )
+
+
 def left_text(judged: Judged) -> str:
     if judged.remaining:
         return f"Not finished: {judged.remaining:,} remaining."

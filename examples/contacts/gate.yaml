@@ -4,6 +4,7 @@ prompt: >-
 example: {email: info@example.org, source: "https://example.org/contact"}
 tries: 3
 allow_hosts: &hosts ["127.0.0.1:8765"]   # the local pages; on the real web, make this []
+sandbox: false   # the checks need the network, and never run what is submitted
 post:
   - schema:
       type: object

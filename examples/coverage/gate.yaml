@@ -8,7 +8,6 @@ example:
     def test_a_light_parcel():
         assert price(500) == 400
 tries: 3
-sandbox: {}   # the submitted test is a stranger's code
 post:
   - schema:
       type: object

@@ -31,8 +31,8 @@ class Question(Model):
 class Ask(Question):
     """An outside agent or a person submits the answer, which becomes the node's output."""
 
-    sandbox: bool = False
-    """Run the checks in the sandbox, as they must be if they run what was submitted."""
+    sandbox: bool | None = None
+    """Run the checks in the sandbox. By default they are, if a command or a function is given the submission."""
     final: bool = False
     """Once it has left the agents it never comes back, and a failure does not climb the ladder."""
     hide: Many[Text] = ()

@@ -143,3 +143,21 @@ def test_a_final_ask_that_fails_takes_its_bridge_back():
     plan = "nodes: {a: {pre: {file: f}, ask: {prompt: p, tries: 1, final: true}, post: {cmd: c}}}"
     run = Simulation(plan, {"a": ["unmet"]}, lambda request: {"nodes": {"b": {"run": "touch f"}}}).run()
     assert (submit(run, "a", "failed").run().state.status, list(run.states())) == ("aborted", ["a"])
+
+
+def test_a_persons_correction_is_checked_and_never_ends_the_item():
+    def correct(verdict):
+        run.script["item[0]"] = [verdict]
+        run.send(Submission("item[0]", f"s{next(_ids)}", "2", corrector="ann"))
+
+    run = Simulation(QUEST).run()
+    with pytest.raises(BadInput, match="not yet open"):
+        correct("verified")
+    submit(run, "item[0]", "give up").run()
+    correct("failed")
+    with pytest.raises(BadInput, match="being checked"):
+        correct("failed")
+    assert list(run.run().state.escalations) == ["e2"]
+    correct("verified")
+    assert told(run.run(), "item[0]") == [("TODO", 0), ("REVIEW", 0), ("REVIEW", 0), ("PASS", 0)]
+    assert not run.state.escalations

@@ -336,3 +336,16 @@ def test_reviews_show_the_item_and_a_fork_keeps_the_passes_as_they_were_given(cl
         assert quest.export(cli.dir / "out.jsonl") == 4
     row = json.loads(cli.lines("out.jsonl")[0])
     assert [row[key] for key in ("state", "email", "output.state", "output.output.state")] == ["PASS", *given.values()]
+
+
+def test_a_reviewer_corrects_an_answer_in_place(cli):
+    gate = cli.write("gate.yaml", "prompt: p\npost: {expr: output == 2}")
+    with replan.Quest.scan(cli.write("items.txt", "one\n"), gate, cli.id) as quest:
+        with pytest.raises(replan.BadInput, match="only one in REVIEW"):
+            quest.correct("0", 2)
+        quest.submit("0", give_up="no idea")
+        assert "output: 3" in cli("quest", "correct", cli.id, "0", "--data", "3", code=3).stdout
+        assert quest.correct("0", 2).verdict == "PASS"
+        quest.export(cli.dir / "out.jsonl")
+    row = json.loads(cli.lines("out.jsonl")[0])
+    assert (row["state"], row["output"], row["facts"].startswith("corrected by ")) == ("PASS", 2, True)
