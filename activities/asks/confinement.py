@@ -80,9 +80,9 @@ def _texts(node: Node, workspace: Path, folders: Sequence[str]) -> Iterator[tupl
             else set()
         )
         if not isinstance(check, RUNNING_CHECKS):
-            yield str(check), " ".join(re.findall(r"\bsecrets\.\w+", as_text(written))), own
+            yield f"`{check}`", " ".join(re.findall(r"\bsecrets\.\w+", as_text(written))), own
             continue
-        yield str(check), as_text(written).replace('\\"', '"').replace("\\n", "\n"), own
+        yield f"`{check}`", as_text(written).replace('\\"', '"').replace("\\n", "\n"), own
         for path in sorted(sources.of_check(check)):
             with suppress(OSError), (workspace / path).open(errors="replace") as file:
                 if "\0" not in (text := file.read(SCRIPT_BYTES)) and not path.endswith((".toml", ".cfg", ".ini")):

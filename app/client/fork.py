@@ -100,6 +100,7 @@ class Draft:
                 f"a fork of the quest {run} starts from one item, as in --from 'item[0]', and also asks again "
                 "for each that did not pass; to ask for them all, scan a new quest"
             )
+        self._retried = reuse.retried(stored, decision, pasts, parent.first_plan.inputs)
         ended = parent.view.ended
         approval = reuse.guards(
             stored,
@@ -159,7 +160,8 @@ class Draft:
             parent.require_unchanged()
             context = _context(parent.context, json.loads(run.context), self._proposer is not None)
             succeeds = [] if self._repeat else [*parent.view.context.succeeds, parent.run.key]
-            run.context = json.dumps(context | {"succeeds": succeeds})
+            retried = {id: parent.view.context.retried.get(id, parent.run.key) for id in self._retried}
+            run.context = json.dumps(context | {"succeeds": succeeds, "retried": retried})
             ledger.set_context(run.id, run.context)
             ledger.save_all(list(self._receipts(run)))
             self._list_items(run)

@@ -36,6 +36,10 @@ class Named:
         self.others |= other.others
 
 
+def _is_inside(path: str) -> bool:
+    return path != "." and not path.startswith(("/", ".."))
+
+
 class Finder:
     """The files in `known` are given even if they are gone."""
 
@@ -65,6 +69,8 @@ class Finder:
                 command(action.run, action.cwd or node.cwd, action.env)
             elif function := tool.call if isinstance(tool, FunctionTool) else action.call:
                 named.add(self._function(function))
+                texts = (os.path.normpath(fill(it)) for it in (action.with_ or {}).values() if isinstance(it, str))
+                named.others.update((path,) for path in texts if _is_inside(path) and self._is_file(path))
             elif tool and not isinstance(tool, FunctionTool) and not tool.url:
                 command(tool.mcp, None, tool.env)
             elif how := action.generate:
@@ -91,7 +97,7 @@ class Finder:
         inside = (os.path.normpath(os.path.join(cwd, word)) for word in words)
         # A folder that is run, such as the tests, is code only as far as nothing writes into it.
         folders = {path for path in run if os.path.isdir(os.path.join(self._workspace, path))}
-        others = groups(word for word in (*inside, *folders) if not word.startswith(("/", "..")) and word != ".")
+        others = groups(word for word in (*inside, *folders) if _is_inside(word))
         if "pytest" in line:
             tests = [path for group in others or groups(["tests"]) for path in group if path.endswith(".py")]
             others |= {(path,) for path in self._sources.with_loaded(tests)}

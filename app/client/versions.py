@@ -112,6 +112,8 @@ def take_stock(ledger: Ledger, run: tables.Run, functions: Functions, since: flo
 def _naming(node: dict[str, Any]) -> dict[str, Any]:
     """A written node, less what cannot name code. Most nodes of a large plan are then alike."""
     kept = {key: node[key] for key in _NAMING_KEYS if key in node}
+    if "with" in node and (paths := {k: v for k, v in (node["with"] or {}).items() if isinstance(v, str) and "." in v}):
+        kept["with"] = paths
     for key in ("post", "sealed", "review"):
         if key in node and (running := [each for each in node[key] if each.keys() & {"cmd", "tests", "call"}]):
             kept[key] = running

@@ -56,9 +56,9 @@ class Gate(Question):
     @field_validator("sandbox", mode="before")
     @classmethod
     def _yes_or_no(cls, value: Any) -> Any:
-        if value is None:
-            raise ValueError("this is empty; write `{}` for the default sandbox, or `false` for none")
         value = value.value() if isinstance(value, Bare) else value
+        if not isinstance(value, bool | dict | Sandbox):
+            raise ValueError("write `false` for no sandbox, `{}` for the default one, or keys such as `network: true`")
         return {} if value is True else None if value is False else value
 
     def plan(self, items: dict[str, str], **ask: Any) -> Plan:

@@ -300,6 +300,24 @@ def guards(
     return {id: why for id, why in found if why}
 
 
+def retried(plan: Plan, decision: Decision, pasts: Mapping[str, Past], inputs: Mapping[str, Any]) -> list[str]:
+    """The nodes whose action began and was not verified, and that will ask for the very same thing again.
+
+    They keep their idempotency keys, as in any retry: that may be all that makes them safe to repeat.
+    """
+    changed, reused = differing(inputs, plan.inputs), set(decision.reused)
+
+    def is_same(id: str, past: Past) -> bool:
+        name, index = split_id(id)
+        node = plan.nodes.get(name)
+        if not node or (index is not None and name not in decision.lists):
+            return False
+        return reused.issuperset(node.needs) and not _altered(past.definition, node, changed)
+
+    unsettled = ((id, past) for id, past in pasts.items() if past.started and not (past.verified or past.undone))
+    return [id for id, past in unsettled if is_same(id, past)]
+
+
 def _has_effect(node: Node) -> bool:
     """Whether to run it twice would do something twice. To ask, or to draw candidates, does nothing."""
     acts = any(each.run or each.call or each.http or each.tool for each in (node, *node.fallbacks))

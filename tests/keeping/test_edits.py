@@ -36,6 +36,7 @@ def test_each_kind_of_named_file_is_watched(cli):
         "by_env.sh": "",
         "notes/spec.txt": "",
         "data/in.csv": "",
+        "given.json": "",
     }
     for name, text in files.items():
         cli.write(name, text)
@@ -44,6 +45,7 @@ def test_each_kind_of_named_file_is_watched(cli):
         "script": {"run": "sh a.sh"},
         "make": {"run": "make"},
         "call": {"call": "steps:go"},
+        "given": {"call": "os.path:getsize", "with": {"filename": "given.json"}},
         "checked": {"run": "true", "post": {"cmd": "sh check.sh"}},
         "mended": {"run": "false", "fallbacks": {"run": "sh spare.sh"}},
         "each": {"for_each": ["one", "two"], "run": ["sh", "${{ item }}.sh"]},
@@ -67,6 +69,7 @@ def test_each_kind_of_named_file_is_watched(cli):
         "by_env.sh": "env",
         "notes/spec.txt": "model",
         "data/new.csv": "data",
+        "given.json": "given",
     }.items():
         cli.write(name, "# edited")
         expected[id] = f"{name} has changed"
@@ -75,7 +78,7 @@ def test_each_kind_of_named_file_is_watched(cli):
     (cli.dir / "pkg/deeper.py").unlink()
     expected |= {"each[1]": "two.sh was written after it ran", "call": "pkg/deeper.py is gone"}
     assert edited(cli) == expected
-    assert edited(cli, ignore_edits=["*.sh", "./data/*", "notes/*"]).keys() == {"script", "make", "call"}
+    assert edited(cli, ignore_edits=["*.sh", "./data/*", "notes/*", "given.json"]).keys() == {"script", "make", "call"}
 
     with Ledger() as ledger:  # As in a run of an earlier version, or of shared workers.
         (ledger.home.run(ledger.run(cli.id).key).path / "versions.json").unlink()
@@ -168,3 +171,12 @@ def test_a_fork_that_did_nothing_leaves_the_old_run_free_and_what_was_undone_is_
     assert replan.resolve(cli.id, waiting["mail"], approve=True).nodes["mail"].state == "verified"
     replan.cancel(cli.id, undo=True)
     assert replan.preview_fork(cli.id, "last").rerun["make"].cause == "undone"
+
+
+def test_a_node_that_is_only_tried_again_keeps_its_idempotency_key(cli):
+    pay = {"run": 'echo "$REPLAN_IDEMPOTENCY_KEY" >> keys; false', "env": {"SUM": "${{ inputs.sum }}"}}
+    run(cli, {"pay": pay | {"effect": "idempotent"}}, inputs={"sum": 1})
+    replan.fork(replan.fork(cli.id, "pay").id, "pay")
+    replan.fork(cli.id, "pay", inputs={"sum": 2})
+    first, *others = cli.lines("keys")
+    assert [key == first for key in others] == [True, True, False]

@@ -13,6 +13,7 @@ import replan
 from support.cli import REPLAN, until
 
 GATE = """
+sandbox: false
 prompt: "Repeat the code of ${{ item.name }}"
 example: "000"
 secrets: [GATE_TOKEN]
