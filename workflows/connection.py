@@ -46,9 +46,6 @@ _LOST = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.FAILED)
 _MOST_MISSES = 30
 
 
-WorkflowGone = RunLost
-
-
 class Connection:
     def __init__(self, client: Client, run: tables.Run, server: EmbeddedServer | None) -> None:
         self.client = client

@@ -70,7 +70,8 @@ class _Work:
         if isinstance(box := open_box(self.bench, scope.attempt.node, guard, scope.attempt.sealing), str):
             # Approval could not help a search: only a sandbox keeps its candidates apart.
             result: Result = "unknown" if self.spec.generate or self.spec.ask else "unboxed"
-            return self.record.finish(result, [Fact("the sandbox", "one that can start", box)])
+            wanted = "one that can start" + ", or `sandbox: false` for these checks" * bool(self.spec.ask)
+            return self.record.finish(result, [Fact("the sandbox", wanted, box)])
         scope.sandbox = box
         outcome = self._step()
         if outcome.result != "unknown" and not outcome.changes:  # A commit's backups stay until `gc`.

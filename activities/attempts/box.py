@@ -183,6 +183,11 @@ class Box:
         changes = self._overlay.changes(scratch=True)
         return self._protection.against_checks([each for each in changes if each.kind != "added" or not is_last])
 
+    def rewritten_by_checks(self) -> list[str]:
+        """The workspace's files that the checks changed in their view."""
+        changes = self._overlay.changes(scratch=True)
+        return [each.path for each in changes if each.kind == "modified" and each.after and each.after.type == "file"]
+
     def note_changes(self, evidence: Evidence) -> None:
         changes, mask = self._overlay.differences(), self._bench.secrets.mask
         text: str = mask(self._overlay.describe(changes, mask))

@@ -105,7 +105,8 @@ class Scope:
 
     @cached_property
     def idempotency_key(self) -> str:
-        identity = f"{self.bench.key} {self.attempt.node} {signature(self.attempt.spec)}"
+        run = self.bench.context.retried.get(self.attempt.node, self.bench.key)
+        identity = f"{run} {self.attempt.node} {signature(self.attempt.spec)}"
         return hashlib.sha256(identity.encode()).hexdigest()[:32]
 
     def added_env(self, extra: dict[str, str] | None = None) -> dict[str, str]:

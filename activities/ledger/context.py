@@ -35,6 +35,10 @@ class Context:
     """Tells the ledger that the run is in from a copy of it."""
     signed_with: str | None = None
     """The fingerprint of the signing key in the settings, if there was one."""
+    succeeds: list[str] = field(default_factory=list)
+    """The keys of the runs whose place it has taken: the one that it was forked from, and that one's own."""
+    retried: dict[str, str] = field(default_factory=dict)
+    """The nodes that a fork only tries again, each with the key of the run that its idempotency key comes from."""
 
     @classmethod
     def of(cls, run: tables.Run) -> Self:

@@ -47,10 +47,13 @@ def make_answer(
         raise BadInput("--run needs a command")
     if undo and not abort:
         raise BadInput("--undo goes with --abort")
-    who = f"uid {os.getuid()}"
+    return Answer(escalation, chosen[0], who(), note, run, bridge, build(Budget, budget) if budget else None, undo)
+
+
+def who() -> str:
     with suppress(KeyError, OSError):  # A container's user may have no name.
-        who = getpass.getuser()
-    return Answer(escalation, chosen[0], who, note, run, bridge, build(Budget, budget) if budget else None, undo)
+        return getpass.getuser()
+    return f"uid {os.getuid()}"
 
 
 def refuse_if_wrong(outline: Outline, answer: Answer) -> None:

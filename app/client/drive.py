@@ -22,7 +22,9 @@ from replan.activities.processes.calls import Functions
 from replan.client import handover
 from replan.client.answers import refuse_if_wrong
 from replan.client.fitness import needs_its_program, obstacle
+from replan.client.lineage import require_no_successor
 from replan.client.telling import log_entry
+from replan.client.versions import take_stock
 from replan.planner.errors import BadInput, RunLost
 from replan.planner.plan.model import Plan
 from replan.planner.run.messages import Answer, Entry
@@ -70,6 +72,8 @@ async def drive(
         if answer:
             raise _too_late(view)
         return
+    if answer.choice != "abort" if answer else not (view.stopping or view.status == "waiting"):
+        require_no_successor(view.ledger, view.run)
     mode = _mode(view, answer, bool(functions), answer_only)
     async with connect(view.ledger, view.run) as connection:
         try:
@@ -137,6 +141,7 @@ class _Driver:
         self._answered = False
 
     async def run(self, answer: Answer | None, wait: bool | float) -> None:
+        since = time.time()
         await self._try_to_take_over()
         tasks = [
             asyncio.create_task(self._steer(answer, wait)),
@@ -149,6 +154,8 @@ class _Driver:
             min(done, key=tasks.index).result()
             if not self._view.ended:
                 grace = 24 * 3600  # Someone else's answer may have just set a function going here.
+            if self._worker:
+                await asyncio.to_thread(take_stock, self._view.ledger, self._view.run, self._functions, since)
         finally:
             for task in tasks:
                 task.cancel()

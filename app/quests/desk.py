@@ -21,7 +21,7 @@ from replan.activities.secrets import Secrets
 from replan.client.background import wake
 from replan.client.lineage import require_no_successor
 from replan.planner import limits
-from replan.planner.errors import BadInput, EngineError
+from replan.planner.errors import BadInput, EngineError, RunLost
 from replan.planner.evidence import Fact
 from replan.planner.plan.expressions import ExpressionError
 from replan.planner.plan.values import too_deep
@@ -142,14 +142,12 @@ class Desk:
         return await self._judged(item, Submission(item.node, uuid.uuid4().hex, packed, corrector=who()))
 
     async def _judged(self, item: Item, submission: Submission) -> Judged:
-        from replan.workflows.connection import WorkflowGone
-
         if not self.is_quest:  # Nothing follows a quest's item.
             require_no_successor(self.ledger, self.run)
         async with self._engine_kept_up():
             try:
                 await self._send(submission)
-            except (BadInput, WorkflowGone) as refusal:
+            except (BadInput, RunLost) as refusal:
                 # The reply to an earlier sending may have been lost. If not, wait until there is something to tell.
                 return await self._verdict(item, submission.id, refusal)
             return await self._verdict(item, submission.id, None)

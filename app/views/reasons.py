@@ -57,7 +57,9 @@ _EFFECTS: dict[str, dict[str, str]] = {
         "accept": "pass the answer as shown; this is kept as an override, not as a passed check",
         "reject": "count it as a failed try: it goes back to the agent or, with no try left, up the ladder",
     },
-    "final ask": {"reject": "make the item DONE for good, with no answer; only a fork asks for it again"},
+    "final ask": {
+        "reject": "make the item DONE for good, with no answer; `replan quest correct` gives it yours instead"
+    },
     "unstable": {
         "approve": "apply the bridge that is held",
         "reject": "discard the bridge that is held; the next one is tried, if there is one",

@@ -107,7 +107,9 @@ class Board:
         """Change what an agent sees of an `ask`. This is the answer to the submission that was being checked."""
         asked = self.state.nodes[id].asked
         assert asked
-        if asked.state == "TODO" and asked.submission:
+        if asked.corrector:
+            data["corrector"] = asked.corrector
+        if (asked.state == "TODO" or asked.corrector) and asked.submission:
             data["submission"] = asked.submission
         if state == "TODO":
             asked.failed, asked.submission = asked.submission, None

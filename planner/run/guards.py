@@ -11,6 +11,7 @@ from replan.planner.plan.model import Node, Plan
 from replan.planner.plan.tools import FunctionTool, McpServer
 from replan.planner.run.board import Board
 from replan.planner.run.messages import DONE_WHEN, Guard, split_id
+from replan.planner.scrutiny.exposure import hands_over
 from replan.planner.scrutiny.pinning import is_pinned, looked_for
 from replan.planner.scrutiny.scripts import commands_of, named_files, pattern
 
@@ -25,7 +26,8 @@ def is_guarded(board: Board, id: str) -> bool:
         inert = (checks.ExprCheck, checks.SchemaCheck, checks.HttpCheck)
         return bool(how.writes or spec.score) or not all(isinstance(c, inert) for c in (*spec.post, *spec.sealed))
     if spec.ask:
-        return spec.ask.sandbox and node.step != "act"
+        asked = spec.ask.sandbox
+        return node.step != "act" and (state.rules > 2 and hands_over(spec) if asked is None else asked)
     if id == DONE_WHEN:  # Here it judges a proposer's work and nobody else's.
         return id in state.trials or all(each.proposed for each in state.plan.nodes.values())
     return board.spec(id).proposed or board.by_proposer(id) or is_rehearsal(board, id)

@@ -351,6 +351,8 @@ class Submission:
     id: str
     data: str | None = None
     give_up: str | None = None
+    corrector: str | None = None
+    """The person who gives this in place of an answer that is in review."""
 
 
 Event = Report | list[Report] | Woke | Answer | Submission

@@ -13,7 +13,8 @@ from replan.planner.run.states import State
 
 RULES = 3
 """Those of a new run. From 2 on, bridges are rehearsed, dropped searches cancelled, and quick nodes fused more.
-From 3 on, reports are taken together, and a lane may hold several slots."""
+From 3 on, reports are taken together, a lane may hold several slots, and the checks that are given a submission
+are sandboxed by default."""
 
 Origin = Literal["author", "proposer", "person"]
 Status = Literal["new", "running", "waiting", "stopping", "verified", "aborted"]
@@ -58,6 +59,8 @@ class Asked:
     failed: str | None = None
     """The one that failed last."""
     gave_up: bool = False
+    corrector: str | None = None
+    """The person whose answer it has, if not an agent's."""
 
 
 @dataclass(slots=True)

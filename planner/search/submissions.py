@@ -6,7 +6,7 @@ Its first attempt checks `pre` and writes the brief. Each submission is then one
 
 from replan.planner.errors import BadInput
 from replan.planner.evidence import Fact
-from replan.planner.people.escalations import escalate, fail
+from replan.planner.people.escalations import escalate, fail, withdraw
 from replan.planner.plan.asks import Ask
 from replan.planner.plan.selection import Generate
 from replan.planner.recovery import ladder
@@ -39,11 +39,14 @@ def on_submission(board: Board, submission: Submission) -> None:
         return  # It was sent twice.
     if state.ended or state.status == "stopping":
         raise BadInput("the run has ended")
-    if not node or not node.asked or node.asked.state != "TODO":
+    if not node or not node.asked or node.asked.state != ("REVIEW" if submission.corrector else "TODO"):
         raise BadInput("it is settled, or not yet open")
-    if node.asked.submission:
+    held = [each for each in state.escalations.values() if each.node == id] if submission.corrector else []
+    if not any(each.reason == "review" for each in held) if submission.corrector else node.asked.submission:
         raise BadInput("another submission for it is being checked")
-    node.asked.submission, node.asked.gave_up = submission.id, False
+    for escalation in held:
+        withdraw(board, escalation, f"{submission.corrector} corrected the answer")
+    node.asked.submission, node.asked.gave_up, node.asked.corrector = submission.id, False, submission.corrector
     if submission.give_up is not None:
         node.step = "recheck"
         review(board, id, [Fact("the agent gave up", None, submission.give_up)], gave_up=True)
@@ -59,7 +62,7 @@ def on_checked(board: Board, id: str, number: int, outcome: Outcome) -> None:
         review(board, id, outcome.facts)
         return
     node.delivery = None
-    if outcome.result == "failed":
+    if outcome.result == "failed" and not _of(board, id)[0].corrector:  # A person's slip must not end the item.
         on_failed(board, id, outcome.facts)
     elif outcome.result == "unjudged":
         _consult(board, id, number)
