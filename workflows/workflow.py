@@ -33,6 +33,8 @@ from replan.workflows.routing import Landing, Routed, Trip, lanes_queue, own_que
 
 HISTORY_EVENTS = 2000
 """Continue as new after this many, so that a replay fits well inside a task. A large plan waits for more."""
+MOST_UPDATES = 1500
+"""Temporal allows a workflow 2,000, refused ones included."""
 _ENTRIES_PER_WRITE = 20_000
 _LULL = timedelta(milliseconds=100)
 _GATHER = timedelta(milliseconds=150)
@@ -70,6 +72,7 @@ class RunWorkflow:
         self._reports: list[Report] = []
         self._unwritten: list[Entry] = []
         self._writing, self._recorded = False, state.seq
+        self._updates = 0
         self._rolling_over = self._has_left = False
         self._tasks: set[asyncio.Task[None]] = set()
         self._fault: BaseException | None = None
@@ -115,6 +118,8 @@ class RunWorkflow:
         if self._has_left:
             raise ApplicationError("the workflow is continuing as new", type="Again")
         self._perform(self._first_commands)
+        self._updates += 1
+        self._rolling_over |= self._updates > MOST_UPDATES
         try:
             self._handle(event)
         except BadInput as refusal:

@@ -16,7 +16,7 @@ from replan.activities.attempts.attempt import carry_out
 from replan.activities.attempts.bench import Bench
 from replan.activities.processes.control import Detached, attending
 from replan.activities.processes.keeper import GRACE_SECONDS
-from replan.planner.engine.lanes import LANE_SECONDS, SLOW_SECONDS
+from replan.planner.engine.lanes import LANE_SECONDS, SLOW_SECONDS, TRIP_SECONDS
 from replan.planner.run.messages import REQUIRES, Attempt, Lane, Outcome, Report
 
 _STOP_SECONDS = 2 * GRACE_SECONDS + 1
@@ -81,7 +81,7 @@ class Runner:
         try:
             while not finished.is_set() and not self._has_news(progress, time.monotonic() - started):
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(SLOW_SECONDS / 2 if _may_have_news(lane) else 0.5):
+                    async with asyncio.timeout(_patience(lane) / 2 if _may_have_news(lane) else 0.5):
                         await finished.wait()
         finally:
             with self._turn:
@@ -100,7 +100,7 @@ class Runner:
         if self.bench.control.cancelled:
             return lane.stop and seconds > _STOP_SECONDS
         progress.closed |= seconds > LANE_SECONDS and not lane.patient
-        if since is None or time.monotonic() - since <= SLOW_SECONDS:
+        if since is None or time.monotonic() - since <= _patience(lane):
             return False
         holds_others_up = len(lane.attempts) > 1 and not lane.patient
         return holds_others_up or bool(progress.outcomes) or (bool(progress.began) and not lane.attempts[0].begun)
@@ -175,6 +175,10 @@ class Runner:
 
 class WorkerLeft(Exception):
     """The lane was cut short because its worker is leaving or was fenced. Temporal sends it again."""
+
+
+def _patience(lane: Lane) -> float:
+    return TRIP_SECONDS if lane.hopeful else SLOW_SECONDS
 
 
 def _may_have_news(lane: Lane) -> bool:

@@ -22,10 +22,10 @@ SLOW_SECONDS = 0.1
 """An attempt that takes longer than this ends its lane, so that nothing waits behind it."""
 LANE_SECONDS = 0.5
 """No lane keeps its news for longer than this."""
-LONGEST_LANE = 500
-_TRIP_SECONDS = 0.025
-_INSTANT_SECONDS = 0.0002
-_PER_SLOT = 100
+LONGEST_LANE = 1000
+TRIP_SECONDS = 0.025
+_INSTANT_SECONDS = 0.0005
+_PER_SLOT = 125
 _STREAK = 200
 """A slow node that is taken for a quick one delays others by `SLOW_SECONDS`, which a streak has saved many times."""
 _BACKLOG = 4
@@ -65,7 +65,7 @@ def send(board: Board, attempts: list[Attempt], slots: int = 1) -> None:
     if len(attempts) == 1 and (follower := _may_ride(board, attempts[0])):
         board.send(Lane(0, [*attempts, _take(board, follower)], patient=True))
     else:
-        board.send(Lane(0, attempts, slots=min(slots, len(attempts))))
+        board.send(Lane(0, attempts, slots=min(slots, len(attempts)), hopeful=slots > 1 and not board.state.pace))
 
 
 def begin(board: Board, attempt: Attempt, at: float) -> None:
@@ -81,19 +81,26 @@ def keep_pace(state: RunState, report: Report) -> None:
     seconds = [outcome.ended - outcome.began - outcome.queued for outcome in report.outcomes if outcome.began]
     mean = sum(seconds) / len(seconds) if seconds else SLOW_SECONDS
     state.pace = 1 if mean >= SLOW_SECONDS else int(LANE_SECONDS / max(mean, 1e-6))
-    state.streak = 0 if report.running or mean >= _TRIP_SECONDS else state.streak + len(seconds)
+    state.streak = 0 if report.running or mean >= TRIP_SECONDS else state.streak + len(seconds)
+
+
+def _longest(state: RunState) -> int:
+    return LONGEST_LANE if state.rules > 2 else min(LONGEST_LANE, 500)
 
 
 def _worth_a_trip(state: RunState) -> int:
     """After a long streak of quick nodes, so many are done sooner in one lane than a second lane could start."""
-    count = min(LONGEST_LANE // 5, int(state.pace * _TRIP_SECONDS / LANE_SECONDS))
+    count = min(LONGEST_LANE // 10, int(state.pace * TRIP_SECONDS / LANE_SECONDS))
     return count if state.streak >= _STREAK and state.rules > 1 else 0
 
 
 def _slots_for(board: Board, id: str) -> int:
-    """Calls that are quicker than their receipts gain nothing from threads, so one lane takes several slots. Else 0."""
+    """Calls that are quicker than their receipts gain nothing from threads, so one lane takes several slots. Else 0.
+
+    A run's first calls are taken for such. If they are not, their lanes say so within a trip's time.
+    """
     state = board.state
-    instant = state.pace * _INSTANT_SECONDS >= LANE_SECONDS and state.rules > 2
+    instant = (state.pace * _INSTANT_SECONDS >= LANE_SECONDS or not state.pace) and state.rules > 2
     if not instant or len(board.startable) <= _BACKLOG * state.plan.parallel or not _is_a_plain_call(board, id):
         return 0
     return min(board.free_slots, ceil(state.plan.parallel / 2))
@@ -108,7 +115,7 @@ def _is_a_plain_call(board: Board, id: str) -> bool:
 
 def _fill_wide(board: Board, slots: int) -> list[Attempt]:
     attempts: list[Attempt] = []
-    longest = min(LONGEST_LANE, slots * _PER_SLOT)
+    longest = min(_longest(board.state), slots * _PER_SLOT)
     while len(attempts) < longest and (id := board.first()) and _is_a_plain_call(board, id):
         attempts.append(_take(board, id))
     return attempts
@@ -118,7 +125,7 @@ def _fill(board: Board, id: str, free: int) -> list[Attempt]:
     least = _worth_a_trip(board.state)
     siblings = max(least, ceil(len(board.startable) / free)) - 1
     attempts = [_take(board, id)]
-    longest = 1 if _goes_alone(board, id) else min(LONGEST_LANE, board.state.pace)
+    longest = 1 if _goes_alone(board, id) else min(_longest(board.state), board.state.pace)
     while len(attempts) < longest and attempts[-1].step != "expand":
         last = attempts[-1].node
         waiting = board.first() if least or len(board.startable) >= free else None

@@ -279,6 +279,8 @@ class Lane:
     """The run has stopped, and this reverses some of its work."""
     slots: int = 1
     """With more, its attempts are calls that do not need one another, and so many may be under way at once."""
+    hopeful: bool = False
+    """It is only a guess that they are quick, so it reports sooner if one is not."""
     recorded: int = 0
     """How much of the history the ledger had when this was sent. If it has less now, it has lost receipts too."""
 

@@ -200,8 +200,8 @@ class RunState:
     needs: dict[str, Need] = field(default_factory=dict)
     """The most that a draw of each kind has needed."""
     spent: Spent = field(default_factory=Spent)
-    pace: int = 1
-    """How many attempts fill a lane's time, going by how quick the last ones were."""
+    pace: int = 0
+    """How many attempts fill a lane's time, going by how quick the last ones were. 0 before the first report."""
     streak: int = 0
     """How many attempts in a row have been quick."""
     lanes_made: int = 0

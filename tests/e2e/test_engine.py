@@ -12,6 +12,7 @@ from temporalio.client import Client, WorkflowUpdateFailedError
 
 from replan.activities.ledger.store import Ledger
 from replan.activities.programs import TEMPORAL
+from replan.planner.run.messages import Answer
 from replan.workflows.connection import connect
 from support.cli import outputs, reasons, until
 
@@ -169,3 +170,22 @@ m.Machine.handle = lambda *args: os.kill(os.getpid(), 9) if os.path.exists("log"
             return (await connection.client.get_workflow_handle(connection.queue).fetch_history()).events
 
     assert not any(each.HasField("workflow_task_timed_out_event_attributes") for each in asyncio.run(events()))
+
+
+@pytest.mark.own_worker
+def test_refused_answers_do_not_use_up_a_workflows_updates(cli):
+    program = patched("import replan.workflows.workflow as w; w.MOST_UPDATES = 5")
+    waiting = cli.launch("nodes: {a: {run: 'false'}}", "--wait", program=program)
+    until(lambda: any(each["run"] == cli.id for each in cli.json("inbox")))
+
+    async def pester():
+        async with temporal(cli.id) as connection:
+            sent = [connection.answer(Answer("e9", "retry", "x")) for _ in range(15)]
+            refusals = await asyncio.gather(*sent, return_exceptions=True)
+            history = await connection.client.get_workflow_handle(connection.queue).fetch_history()
+            return refusals, history.events[0].workflow_execution_started_event_attributes.continued_execution_run_id
+
+    refusals, earlier = asyncio.run(pester())
+    assert (["e9" in str(each) for each in refusals], bool(earlier)) == ([True] * 15, True)
+    cli.resolve("e1", "--accept")
+    cli.finish(waiting)

@@ -24,6 +24,8 @@ SETTINGS = {
     # Timers and time-outs fire up to a second late by default.
     "history.timerProcessorMaxTimeShift": "50ms",
     "history.timerProcessorMaxPollRPS": 10_000,
+    # By default, a workflow task fails if 100 lanes come back while it runs.
+    "history.maximumBufferedEventsBatch": 4000,
 }
 
 
