@@ -1,4 +1,4 @@
-# Twenty small Python tasks, model-written. docs/eval.md describes the format.
+# Twenty small Python tasks, model-written. docs/selection.md describes the format.
 generate: {context: [test_visible.py, solution.py], writes: solution.py, reply_tokens: 160}
 post: {tests: test_visible.py, timeout: 30, env: &quick {PYTEST_DISABLE_PLUGIN_AUTOLOAD: 1}}
 sealed: {tests: test_sealed.py, timeout: 30, env: *quick}
