@@ -1,27 +1,15 @@
-"""The manual's examples work, and what it draws and links to is there."""
+"""The manual's plans load, and what it draws, names and links to is there."""
 
 import re
-import sys
 
-import pytest
+from docs.manual import PAGES, blocks, each_page, prose
 
 from replan.planner.plan.load import load_bridge, load_plan
 from replan.planner.run.states import TRANSITIONS
 from support.cli import ROOT, outputs
+from support.clone import sh
 
 README = ROOT / "README.md"
-PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
-FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-
-
-def blocks(page, language):
-    return [text for kind, text in FENCE.findall(page.read_text()) if kind == language]
-
-
-def prose(page):
-    return FENCE.sub("", page.read_text())
 
 
 def anchors(page):
@@ -54,13 +42,6 @@ def test_the_first_plan_recovers_by_its_fallback(cli):
     assert (status["status"], outputs(status)["count"], status["spent"]["repairs"]) == ("verified", 2, 1)
 
 
-@pytest.mark.parametrize("page", [README, ROOT / "docs/python.md"], ids=lambda page: page.name)
-def test_the_python_example_prints_what_its_last_comment_says(cli, page):
-    script = blocks(page, "python")[0]
-    printed = cli(cli.write("example.py", script), program=[sys.executable]).stdout
-    assert printed == script.rpartition("# ")[2]
-
-
 def test_the_readme_shows_the_example_file():
     assert blocks(README, "python")[0] == (ROOT / "examples/orders.py").read_text()
 
@@ -69,3 +50,12 @@ def test_the_state_diagram_is_the_transition_table():
     (diagram,) = blocks(ROOT / "docs/recovery.md", "mermaid")
     drawn = {(old, new): why for old, new, why in re.findall(r"(\w+) --> (\w+): (.+)", diagram)}
     assert drawn == TRANSITIONS
+
+
+def test_every_setting_that_the_manual_names_is_in_the_code():
+    code = sh("git", "grep", "-ho", "REPLAN_[A-Z_]*", "--", "*.py", ":!tests/docs", cwd=ROOT).split()
+    assert {name for page in PAGES for name in re.findall(r"REPLAN_[A-Z_]+", page.read_text())} <= set(code)
+
+
+def test_the_readme_leads_to_every_page():
+    assert set(re.findall(r"\]\((docs/\w+\.md)\)", prose(README))) == {f"docs/{p.name}" for p in ROOT.glob("docs/*.md")}

@@ -1,7 +1,6 @@
 """The demo plan, from outside the checkout, with replan installed as a user would install it."""
 
 import shutil
-import subprocess
 import sys
 import sysconfig
 import venv
@@ -9,33 +8,16 @@ import zipfile
 
 import pytest
 
-from support.cli import ROOT, states
+from support.cli import states
+from support.clone import clone_into, sh
 
 pytestmark = pytest.mark.slow
 
 
-def sh(*command, cwd=None):
-    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-@pytest.fixture
-def clone(tmp_path):
-    """The working tree, as a repository of its own."""
-    for name in sh("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
-        if (ROOT / name).is_file():
-            (tmp_path / "clone" / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, tmp_path / "clone" / name)
-    git = ("git", "-C", tmp_path / "clone", "-c", "user.name=test", "-c", "user.email=test@example.org")
-    for arguments in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "test"]):
-        sh(*git, *arguments)
-    return tmp_path / "clone"
-
-
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_replan_runs_the_demo(cli, clone, tmp_path, source):
-    target = f"git+file://{clone}"
+@pytest.mark.parametrize("source", ["wheel", "folder", "git"])
+def test_an_installed_replan_runs_the_demo(cli, tmp_path, source):
+    clone = clone_into(tmp_path / "clone")
+    target = f"git+file://{clone}" if source == "git" else clone
     if source == "wheel":
         sh(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path / "dist", clone)
         (target,) = (tmp_path / "dist").glob("*.whl")
