@@ -1,4 +1,4 @@
-"""Random plans under random faults, judged by a log that the engine does not write. See docs/chaos.md."""
+"""Random plans under random faults, judged by a log that the engine does not write. See docs/benchmarks.md."""
 
 import sys
 from pathlib import Path

@@ -1,1 +1,1 @@
-"""The recovery benchmark. Its method and results are in docs/recovery-benchmark.md."""
+"""The recovery benchmark. Its method and results are in docs/benchmarks.md."""
