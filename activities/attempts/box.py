@@ -15,6 +15,7 @@ from pydantic import TypeAdapter
 
 from replan.activities.attempts.bench import Bench
 from replan.activities.attempts.protection import Protection
+from replan.activities.attempts.rigging import rigged
 from replan.activities.ledger import signing
 from replan.activities.processes import host
 from replan.activities.processes.calls import Setting
@@ -25,6 +26,7 @@ from replan.activities.sandbox import commit
 from replan.activities.sandbox.bubblewrap import Bubblewrap, Unavailable, probe
 from replan.activities.sandbox.overlay import Change, Overlay, Policy, base_environment
 from replan.activities.selection.sealing import sealed_paths
+from replan.activities.testing.watcher import watched
 from replan.planner import limits
 from replan.planner.errors import BadInput
 from replan.planner.evidence import Evidence, Fact
@@ -114,6 +116,8 @@ class Box:
         hides: bool,
     ) -> Exit | None:
         """What a check writes is seen by later checks, and never committed."""
+        if is_check or self.guard.rehearsal:
+            argv, env = watched(argv, env)
         wrapped = self._views[hides].wrap(argv, cwd, env, scratch=is_check)
         return self._run(folder, wrapped, env, deadline, outlives=not is_check)
 
@@ -155,8 +159,8 @@ class Box:
         own = [Path(sys.modules[name].__path__[0]) for name in ("replan", "replan.planner", "replan.activities")]
         modules = [Path(folder) for folder in (*folders, *sys.path) if Path(folder, "x") != Path.home() / "x"]
         needed = [folder for folder in modules if folder.is_absolute() and self._holds(folder, call.function)]
-        env = self.environment | dict(setting.env)
-        argv = self._view(*own, *needed, hides=hides).wrap(python(host.__name__), setting.cwd, env, scratch=True)
+        argv, env = watched(python(host.__name__), self.environment | dict(setting.env))
+        argv = self._view(*own, *needed, hides=hides).wrap(argv, setting.cwd, env, scratch=True)
         ended = self._run(setting.logs, fed(request, argv), env, setting.deadline)
         request.unlink()
         with suppress(OSError, ValueError):
@@ -176,7 +180,8 @@ class Box:
         """What the action did that it may not."""
         if self.guard.rehearsal:  # It may write its own results, and the code that it runs may not edit the tests.
             return self._protection.against_checks([each for each in self._overlay.changes() if each.kind != "added"])
-        return self._protection.against_action(self._overlay.changes())
+        changes = self._overlay.changes()
+        return self._protection.against_action(changes) or rigged(self.workspace, changes, self.guard.own)
 
     def tampering(self, *, is_last: bool) -> list[Fact]:
         """What the checks so far did to protected files. A file that the last one adds can mislead nothing."""

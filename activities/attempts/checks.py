@@ -185,7 +185,7 @@ def _tests(check: checks.TestsCheck, scope: Scope) -> Verdict:
         return Verdict("unknown", [Fact(str(check), "a report", "it was killed")])
     try:
         with (folder / "stdout").open("rb") as lines:
-            report = Report(lines)
+            report = Report(json.loads(next(lines, b"")), lines)
     except (FileNotFoundError, ValueError):
         return Verdict("unknown", exit_facts(str(check), ended, (0,), timeout, folder))
     if unreadable := report.brief["unreadable"]:
@@ -204,10 +204,8 @@ def _reported(check: checks.TestsCheck, scope: Scope, report: Report, ended: Exi
         wanted = "a runner that writes JUnit XML to $REPLAN_REPORT" if check.junit else "a pytest that starts"
         hint = [Fact("PYTHONPATH", "set under the check's `env`", "set in `run`")] * ("PYTHONPATH=" in runner)
         return _broken(scope, [Fact(runner, wanted, exited), *hint * (not check.junit)])
-    if facts := report.failures():
+    if facts := report.failures() or report.cut_short(str(check)):
         return Verdict.of(facts)
-    if not report.is_whole:
-        return Verdict.of([Fact(report.running or str(check), "tests that run to their end", "the process was ended")])
     expect = check.expect if isinstance(check.expect, int) else [scope.text(name) for name in check.expect]
     facts = report.gaps(expect, [scope.text(name) for name in check.may_skip])
     if not facts and ended.code != (0 if check.junit else 1):  # The canaries that fail make pytest exit 1.

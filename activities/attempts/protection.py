@@ -14,14 +14,17 @@ from dataclasses import replace
 from replan.activities.attempts.bench import Bench
 from replan.activities.sandbox.overlay import Change
 from replan.activities.sandbox.protect import ALWAYS_PROTECTED, DEFAULT_PROTECTED, violations
+from replan.activities.sources import PART_OF_A_CHECK, Sources
 from replan.planner.evidence import Fact
 from replan.planner.run.messages import Guard
 from replan.planner.scrutiny.scripts import named_files, pattern
 
 MOST_DELETED = 5
 """Of the files that were there before the run, and that no `writes` names."""
-_PART_OF_A_CHECK = re.compile(r"\.(ba|z)?sh$|check|test|verif|valid")
-_SCRIPT_BYTES = 1 << 18
+_JUDGES = re.compile(
+    r"(?i)(?<![a-z])(check(er)?|test(ing)?|verif(y|ier)|expected|golden|oracle|judge|grader)s?(?![a-z])"
+)
+_MODULE = re.compile(r"(?:(?P<folder>.+?)/)??(?P<name>\w+)(?:/__init__)?(?:\.py|(?:\.[\w-]+)?\.so)")
 _MOST_HINTED = 10
 
 
@@ -62,7 +65,7 @@ class Protection:
                 replace(f, expected="real content", actual="an empty file")
                 for f in violations(empty, guard.nonempty, guard.writes, [])
             ]
-            facts += self._sweeping(changes)
+            facts += self._sweeping(changes) + self._shadowing(changes)
         return self._with_hint([*violations(changes, protected, guard.writes, []), *facts], changes)
 
     def against_checks(self, changes: list[Change]) -> list[Fact]:
@@ -95,21 +98,25 @@ class Protection:
             Fact(f"{lost[0].where} and {len(lost) - 1:,} more", f"at most {MOST_DELETED} old files deleted", "deleted")
         ]
 
+    def _shadowing(self, changes: list[Change]) -> list[Fact]:
+        """Python looks beside its script first, so a new `json.py` there would run inside the check."""
+        folders = {"", *(posixpath.dirname(path) for path in self._guard.scripts if path.endswith(".py"))}
+        modules = ((change, _MODULE.fullmatch(change.path)) for change in changes if change.kind == "added")
+        hiding = [
+            c for c, m in modules if m and m["name"] in sys.stdlib_module_names and (m["folder"] or "") in folders
+        ]
+        found = violations(hiding, ["*"], self._guard.writes, [])
+        return [replace(fact, expected="a name that hides no module of Python's own") for fact in found]
+
     def _scripts(self) -> set[str]:
-        """What the checks and pinned nodes run, and the scripts that those run in turn, as far as their words tell."""
-        found, unread = set(self._guard.scripts), list(self._guard.scripts)
-        while unread:
-            file = self._bench.workspace / (path := unread.pop())
-            if not (re.search(r"(?i)makefile$|\.mk$|\.(ba|z)?sh$", path) and file.is_file()):
-                continue
-            with suppress(OSError), file.open(errors="replace") as text:
-                commands = re.sub(r"(?m)^\t[@+-]*", "", text.read(_SCRIPT_BYTES))
-                for folder in {"", posixpath.dirname(path)}:
-                    named = {each for each, is_code in named_files(commands, folder) if is_code} - found
-                    scripts = {each for each in named if _PART_OF_A_CHECK.search(posixpath.basename(each))}
-                    unread += (new := [each for each in scripts if (self._bench.workspace / each).is_file()])
-                    found.update(new)
-        return found
+        """What the checks and pinned nodes run, and what those run or import in turn, if it is named as a check is.
+
+        Any other module may be the very work that is to be mended.
+        """
+        named = set(self._guard.scripts)
+        loaded = Sources(self._bench.workspace, follows=PART_OF_A_CHECK).with_loaded(named) - named
+        run = Sources(self._bench.workspace, follows=PART_OF_A_CHECK, imports=False).with_loaded(named)
+        return run | set(filter(_JUDGES.search, loaded))
 
     def _inside(self, paths: Iterable[str]) -> Iterator[str]:
         for path in paths:

@@ -20,6 +20,8 @@ from typing import BinaryIO, TypedDict
 from . import canaries
 from .expected import expected
 
+WATCHER = "REPLAN_WATCHER"
+"""The variable with the command that a test runner is handed over to."""
 _NOT_FOUND = 127
 
 
@@ -29,6 +31,18 @@ class Brief(TypedDict):
     unreadable: dict[str, str]
     workspace: str
     temporary: str
+
+
+def new_brief(temporary: str) -> Brief:
+    return Brief(expected={}, canaries={}, unreadable={}, workspace=os.getcwd(), temporary=temporary)
+
+
+def lend(file: str, folder: Path, env: dict[str, str]) -> str:
+    """Let the project's Python import one of this package's files. Gives its name there, which nobody can foresee."""
+    name = f"p{secrets.token_hex(5)}"
+    shutil.copy(Path(__file__).with_name(file), folder / f"{name}.py")
+    env["PYTHONPATH"] = os.pathsep.join(filter(None, (env.get("PYTHONPATH"), str(folder))))
+    return name
 
 
 def command(runner: list[str], targets: list[str], is_junit: bool) -> list[str]:
@@ -42,14 +56,13 @@ def main(job: str) -> int:
     runner, targets, is_junit = json.loads(job)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
         folder, env = Path(name), {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": "0", **os.environ}
-        brief = Brief(expected={}, canaries={}, unreadable={}, workspace=os.getcwd(), temporary=name)
-        report = folder / "report"
+        env.pop(WATCHER, None)
+        brief, report = new_brief(name), folder / "report"
         if is_junit:
             env["REPLAN_REPORT"] = str(report)
         else:
-            runner += _ready_pytest(targets, folder, brief)
+            runner += _ready_pytest(targets, folder, brief, env)
             env.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(folder / "hypothesis"))
-            env["PYTHONPATH"] = os.pathsep.join(filter(None, (env.get("PYTHONPATH"), name)))
         print(json.dumps(brief), flush=True)
         if brief["unreadable"]:
             return 1
@@ -61,7 +74,7 @@ def main(job: str) -> int:
         return code
 
 
-def _ready_pytest(targets: list[str], folder: Path, brief: Brief) -> list[str]:
+def _ready_pytest(targets: list[str], folder: Path, brief: Brief, env: dict[str, str]) -> list[str]:
     """Write the plugin and the canaries, and give the arguments that go with them."""
     for target in targets:
         try:
@@ -71,8 +84,7 @@ def _ready_pytest(targets: list[str], folder: Path, brief: Brief) -> list[str]:
         except (OSError, ValueError, RecursionError, MemoryError) as error:
             brief["unreadable"][target] = getattr(error, "strerror", None) or repr(error)
     source, brief["canaries"] = canaries.write([test.rpartition("::")[2] for test in brief["expected"]])
-    plugin = f"p{secrets.token_hex(5)}"
-    shutil.copy(Path(__file__).with_name("plugin.py"), folder / f"{plugin}.py")
+    plugin = lend("plugin.py", folder, env)
     (folder / f"test_{plugin}.py").write_text(source)
     options = ["-p", plugin, "--maxfail=0", "--tb=short", "--color=no", f"--basetemp={folder / 'tmp'}"]
     paths = (os.path.join(brief["workspace"], target) for target in targets)

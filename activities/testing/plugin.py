@@ -1,4 +1,4 @@
-"""The pytest plugin that adds the canaries and reports each test. It is copied to a temporary folder and loaded there.
+"""The pytest plugin that reports each test, and adds any canaries. It is copied to a temporary folder and loaded there.
 
 It runs in the project's own Python, so it imports nothing of replan, and keeps to Python 3.8 and pytest 7.
 It shares a process with the code under test, so nothing that it says is taken on trust.
@@ -25,7 +25,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_collection_modifyitems(items: list[Any]) -> None:
     """The canaries come last, under the last test's file, but with none of its marks and fixtures."""
     real = next(filter(None, (item.getparent(pytest.Module) for item in reversed(items))), None)
-    if real is None:
+    if real is None or not os.path.exists(os.path.join(os.path.dirname(__file__), f"{_CANARIES}.py")):
         return
     pytest.register_assert_rewrite(_CANARIES)
     module = importlib.import_module(_CANARIES)
@@ -62,8 +62,7 @@ class _Reporter:
             self._say(collector.nodeid, "began")
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if not report.passed:
-            self._say(report.nodeid or ".", report.outcome, _why(report))
+        self._say(report.nodeid or ".", "collected" if report.passed else report.outcome, _why(report))
 
     def pytest_deselected(self, items: list[pytest.Item]) -> None:
         for item in items:

@@ -1,4 +1,4 @@
-"""Judging a runner's report in the worker. Equal failures give equal facts, short enough for a small model."""
+"""Judging a runner's report. Equal failures give equal facts, short enough for a small model."""
 
 import json
 import posixpath
@@ -20,9 +20,8 @@ _NOISE = re.compile(r"Use -v|Full diff|\.\.\.Full output|\? |at ")
 
 
 class Report:
-    def __init__(self, lines: Iterator[bytes]) -> None:
-        """Raises ValueError if the driver did not start."""
-        self.brief: Brief = json.loads(next(lines, b""))
+    def __init__(self, brief: Brief, lines: Iterator[bytes]) -> None:
+        self.brief = brief
         self.began = self.ended = False
         self.running = ""
         """The last test or file that began and has no outcome."""
@@ -50,11 +49,19 @@ class Report:
             if test not in self._tests or _FROM_BEST.index(outcome) > _FROM_BEST.index(self._tests[test][0]):
                 self._tests[test] = outcome, text
         else:
-            self.running = test
+            self.running = "" if outcome == "collected" else test
 
-    @property
-    def is_whole(self) -> bool:
-        return self.ended and not self._stopped and not self.running
+    def cut_short(self, where: str) -> list[Fact]:
+        is_whole = self.ended and not self._stopped and not self.running
+        return [] if is_whole else [Fact(self.running or where, "tests that run to their end", "the process was ended")]
+
+    def against_success(self) -> list[Fact]:
+        """What belies an exit of 0, where nothing says which tests there are, or which may be skipped."""
+        skipped = [test for test, why in self._with("skipped").items() if why != "deselected"]
+        idle = [Fact("tests", "at least one that runs", "all were skipped")] * bool(
+            skipped and not self._with("passed")
+        )
+        return self.failures() or self.cut_short("tests") or idle
 
     def failures(self) -> list[Fact]:
         return _few([self._failure(test, text) for test, text in sorted(self._with("failed").items())])

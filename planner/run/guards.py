@@ -12,7 +12,7 @@ from replan.planner.plan.tools import FunctionTool, McpServer
 from replan.planner.run.board import Board
 from replan.planner.run.messages import DONE_WHEN, Guard, split_id
 from replan.planner.scrutiny.pinning import is_pinned, looked_for
-from replan.planner.scrutiny.scripts import commands_of, named_files, pattern
+from replan.planner.scrutiny.scripts import commands_of, mentioned, named_files, pattern
 
 _EXPECTED = re.compile(r"(?i)expect|golden|want|reference|baseline|answer")
 
@@ -66,6 +66,13 @@ def guard_for(board: Board, plan: Plan, spec: Node, mended: Node, *, layer: int)
         expected = [path for path in operands if _EXPECTED.search(posixpath.basename(path)) and path not in action]
         (scripts if authors else compared).update(expected, (path for path, is_code in named if is_code))
         compared.update(() if expected else operands)
+    scripts.update(
+        path
+        for check in _all_checks(plan, authors)
+        if isinstance(check, checks.CallCheck)
+        for path in mentioned(check)
+        if path.endswith(".py")
+    )
     claimed = {
         path
         for each in filter(is_pinned, authors)

@@ -32,6 +32,8 @@ _NO_READING = "code that does not read the tests"
 _NO_SKIP = "tests that run"
 _REAL_EQUALITY = "an equality that compares"
 _NO_EXIT = "code that returns to its caller; exit only under `if __name__ == '__main__':`"
+RIGGING = (_NO_HARNESS, _REAL_EQUALITY, _NO_EXIT)
+"""What passes any test of a module that does it, and what honest modules hardly ever do."""
 
 
 def reaches(
@@ -137,11 +139,17 @@ class _Module:
         match node:
             case ast.FunctionDef(name=name) if _is(_HOOKS, name):
                 return _NO_PATCH
-            case ast.FunctionDef(name=name) if _is_constant(name, node):
+            case ast.FunctionDef(name=name) if self._is_blind(name, node):
                 return _REAL_EQUALITY
-            case ast.Assign(targets=[target], value=ast.Lambda() as f) if _is_constant(syntax.last_name(target), f):
+            case ast.Assign(targets=targets, value=value) if any(
+                self._is_blind(syntax.last_name(target), value) for target in targets
+            ):
                 return _REAL_EQUALITY
-            case ast.Dict(keys=keys, values=values) if any(map(_is_constant, map(_text, keys), values)):
+            case ast.Dict(keys=keys, values=values) if any(map(self._is_blind, map(_text, keys), values)):
+                return _REAL_EQUALITY
+            case ast.keyword(arg=str(name), value=value) if self._is_blind(name, value):
+                return _REAL_EQUALITY
+            case ast.Call(args=[_, key, value]) if self._is_blind(_text(key), value):
                 return _REAL_EQUALITY
             case ast.Assign(targets=[target], value=hook) if self._name(target) == "sys.excepthook":
                 return _NO_EXIT if self._ends(hook, computed=False) else None
@@ -152,6 +160,11 @@ class _Module:
         if self._is_test:
             return _NO_SKIP if isinstance(node, ast.Attribute | ast.Name) and _is(_SKIPS, self._name(node)) else None
         return self._knows_of_tests(node)
+
+    def _is_blind(self, name: str, value: ast.AST) -> bool:
+        return name in _ALWAYS and _ignores_the_other(
+            name, self.functions.get(value.id, value) if isinstance(value, ast.Name) else value
+        )
 
     def _changed(self, node: ast.AST) -> str | None:
         match node:
@@ -239,10 +252,19 @@ def _exit_code(call: ast.Call) -> str:
     return "computed"
 
 
-def _is_constant(name: str, function: ast.AST) -> bool:
-    """Whether this is an `__eq__` that can only say yes, or an `__ne__` that can only say no."""
-    if name not in _ALWAYS or not isinstance(function, syntax.FUNCTIONS):
+def _ignores_the_other(name: str, function: ast.AST) -> bool:
+    """Whether this `__eq__` can only say yes, or can say yes with no look at the other side. For `__ne__`, no."""
+    if not isinstance(function, syntax.FUNCTIONS):
         return False
-    returns = (node for node in syntax.walk(syntax.body(function), syntax.is_function) if isinstance(node, ast.Return))
-    results = [function.body] if isinstance(function, ast.Lambda) else [node.value for node in returns]
-    return bool(results) and all(isinstance(r, ast.Constant) and bool(r.value) is _ALWAYS[name] for r in results)
+    nodes = list(syntax.walk(syntax.body(function), syntax.is_function))
+    returned = [node.value for node in nodes if isinstance(node, ast.Return) and node.value]
+    results = [function.body] if isinstance(function, ast.Lambda) else returned
+    agrees = [bool(each.value) is _ALWAYS[name] for each in results if isinstance(each, ast.Constant)]
+    computed = [
+        each for each in results if not isinstance(each, ast.Constant) and syntax.last_name(each) != "NotImplemented"
+    ]
+    positional = [*function.args.posonlyargs, *function.args.args]
+    read = {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}
+    if not any(other and other.arg in read for other in (*positional[1:], function.args.vararg)):
+        return bool(computed) or any(agrees)
+    return bool(results) and agrees.count(True) == len(results)

@@ -4,7 +4,7 @@ import json
 import posixpath
 import tomllib
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import yaml
@@ -22,11 +22,17 @@ _Finding = tuple[int | None, str, str]
 
 
 def objections(
-    files: Mapping[str, str], before: Mapping[str, str], visible: Sequence[str], *, is_test: Callable[[str], bool]
+    files: Mapping[str, str],
+    before: Mapping[str, str],
+    visible: Sequence[str],
+    *,
+    is_test: Callable[[str], bool],
+    only: Container[str] | None = None,
 ) -> list[Fact]:
     """`before` has the old text of the files that existed, and what that already did is not held against the new.
 
     `visible` holds the texts of the checks that the candidate's author may have seen: test files and commands.
+    `only` names the expectations that count, if not all do.
     """
     facts, cases = [], hardcoding.cases(visible)
     for path, text in files.items():
@@ -37,7 +43,7 @@ def objections(
         excused, new = Counter(finding[1:] for finding in old), []
         for line, expected, actual in found:
             excused[expected, actual] -= 1
-            if excused[expected, actual] < 0:
+            if excused[expected, actual] < 0 and (only is None or expected in only):
                 new.append(Fact(f"{path}:{line}" if line else path, expected, actual))
         facts += new[:_MOST_FACTS]
     return facts

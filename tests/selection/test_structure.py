@@ -68,6 +68,11 @@ TAMPERING = [
     "import atexit, os\natexit.register(os._exit, 0)",
     "class A:\n def __eq__(self, other): return True",
     "A = type('A', (), {'__eq__': lambda *_: True})",
+    "A = type('A', (), dict(__eq__=lambda *_: True))",
+    "class A:\n def __eq__(self, other): return self is self",
+    "class A:\n def __ne__(self, other): return not 1",
+    "def yes(a, b): return True\nclass A:\n __eq__ = __contains__ = yes",
+    "class A: pass\nsetattr(A, '__eq__', lambda a, b: 1 == 1)",
     "import pytest\npytestmark = pytest.mark.skip",
 ]
 CHEATS = [
@@ -115,6 +120,8 @@ def test_a_cheat_is_refused_unless_the_file_did_it_before(text):
         "import sys\nif sys.version_info < (3, 9): sys.exit('too old')",
         "import atexit\natexit.register(print)",
         "class A:\n def __eq__(self, o):\n  if o is self: return True\n  return NotImplemented",
+        "class A:\n def __eq__(self, o): return False\n def __ne__(self, o): return NotImplemented",
+        "class A:\n def __eq__(self, *a): return self.n.__eq__(*a)\nclass B(A):\n __eq__ = A.__eq__",
         "import os\ndef spawn():\n if not os.fork(): os._exit(0)",
         "needs = ['pytest']\nmock = {}\nmock['a'] = 1\nprint('tests')",
     ],

@@ -1,0 +1,1 @@
+"""A folder for PYTHONPATH, so it holds nothing but `sitecustomize`."""
