@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Literal
 
 from pydantic import TypeAdapter
 
@@ -207,9 +208,10 @@ class Box:
         self._overlay.discard()
 
 
-def take_back(bench: Bench, node: str, layer: int) -> list[Fact]:
-    """Reverse an attempt's commit. The facts name what was left as it is."""
+def take_back(bench: Bench, node: str, layer: int, to: Literal["gone", "aside", "in"]) -> list[Fact]:
+    """Reverse an attempt's commit, or that reversal. The facts name what something else has changed meanwhile."""
     overlay = overlay_of(bench, Bubblewrap(Path()), node, layer, Policy())  # Nothing is run in it.
-    left = commit.take_back(overlay)
-    overlay.discard()
+    left = commit.put_back(overlay) if to == "in" else commit.take_back(overlay)
+    if to == "gone":
+        overlay.discard()
     return left

@@ -35,9 +35,8 @@ def _vet(errand: Vet, record: Record) -> Outcome:
 def _take_back(errand: TakeBack, record: Record) -> Outcome:
     from replan.activities.attempts.box import take_back
 
-    return record.finish(
-        "verified", [fact for node, layer in errand.commits for fact in take_back(record.bench, node, layer)]
-    )
+    facts = [fact for node, layer in errand.commits for fact in take_back(record.bench, node, layer, errand.to)]
+    return record.finish("verified", facts)
 
 
 @run.register

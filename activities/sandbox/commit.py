@@ -56,6 +56,13 @@ def take_back(overlay: Overlay) -> list[Fact]:
         return journal.back("taking back", "taken back") if journal else []
 
 
+def put_back(overlay: Overlay) -> list[Fact]:
+    """Make a commit again that was taken back, less the paths that were left. Empty once it is in the workspace."""
+    with _turn(overlay):
+        journal = _Journal.load(overlay)
+        return journal.again() if journal else [Fact(".", "changes to put back", "they are gone")]
+
+
 def recover(overlay: Overlay) -> bool:
     """Whether a commit has begun, and so the action is not to run again: `commit` will give the outcome."""
     return _Journal.load(overlay) is not None
@@ -74,6 +81,10 @@ def _turn(overlay: Overlay) -> Iterator[None]:
 
 def _failure(error: OSError) -> Fact:
     return Fact(".", "the changes written to the workspace", printable(str(error)))
+
+
+def _changed(paths: list[str]) -> list[Fact]:
+    return [Fact(printable(path), _UNTOUCHED, "something else changed it") for path in paths]
 
 
 def _conflicts(overlay: Overlay, changes: list[Change], since: float, undone: "_Journal | None") -> list[Fact]:
@@ -138,11 +149,25 @@ class _Journal:
                 remove(self._stage)
                 self._enter("committed")
                 return []
-            facts = [Fact(printable(path), _UNTOUCHED, "something else changed it") for path in foreign]
+            facts = _changed(foreign)
         except OSError as error:
             facts = [_failure(error)]
         self.back("rolling back", "rolled back")
         return facts
+
+    def again(self) -> list[Fact]:
+        if self.state == "committed":
+            return []
+        if not (resumed := self.state == "committing"):
+            self.back("rolling back", "rolled back")
+            if facts := self._foreign(resumed=False):  # A rollback would list them as left, for a repeat to skip.
+                return facts
+            self._enter("committing")
+        return self.forward(resumed=resumed)
+
+    def _foreign(self, *, resumed: bool) -> list[Fact]:
+        found = self._look()
+        return _changed([s.path for s in self._steps(back=False) if not s.explains(found[s.path], resumed=resumed)])
 
     def back(self, during: _State, after: _State) -> list[Fact]:
         if self.state not in ("rolled back", "taken back"):
@@ -190,6 +215,7 @@ class _Journal:
         return [
             Step(path, after, before, f"old-{number}") if back else Step(path, before, after, f"new-{number}")
             for number, (path, before, after) in enumerate(self.paths)
+            if path not in self.left
         ]
 
     def _look(self) -> dict[str, Entry | None]:

@@ -30,7 +30,7 @@ class _Result(unittest.TextTestResult):
 
 
 class _Runner(unittest.TextTestRunner):
-    resultclass = _Result
+    resultclass = _Result  # type: ignore[assignment]
 
 
 if __name__ == "__main__":

@@ -69,7 +69,7 @@ def _out_of_bounds(board: Board, failed: str, change: Change, broken: Container[
         elif id in change.drop:
             if id in change.nodes:
                 yield Problem(place, f"'{id}' is both changed and dropped")
-            if any(child in board.in_lane for child in _children(board, id)):
+            if any(child in board.in_lane or child in board.state.withheld for child in _children(board, id)):
                 yield Problem(place, f"items of '{id}' are executing")
         elif nodes[id].step == "gather" and change.nodes[id].for_each != old[id].for_each:
             yield Problem((*place, "for_each"), f"the items of '{id}' are already listed")
@@ -98,6 +98,7 @@ def apply(board: Board, failed: str, change: Change, origin: Origin) -> None:
     renewed = [id for id in renewed if id == failed or not _is_still_asked(board, id, change)]
     for id in renewed:
         state.nodes[id].stale = id in board.in_lane
+    doubtful |= state.withheld.keys()
     doubtful -= {id for id in renewed if board.current(id).ask or board.current(id).generate}  # Neither has an effect.
     fresh = [id for id in renewed if id not in board.in_lane and id not in doubtful]
     _forget(board, set(fresh))

@@ -11,7 +11,7 @@ from replan.planner.people import approvals
 from replan.planner.people.escalations import escalate, fail
 from replan.planner.plan.actions import Action
 from replan.planner.plan.model import Bridge
-from replan.planner.recovery import bridges, items, rules, trials
+from replan.planner.recovery import bridges, items, rules, trials, turns
 from replan.planner.recovery.quarantine import quarantine
 from replan.planner.run.board import Board
 from replan.planner.run.guards import is_rehearsal
@@ -19,6 +19,7 @@ from replan.planner.run.messages import REQUIRES, Outcome, Sleep, split_id
 from replan.planner.run.state import Origin, Reason, Trouble
 from replan.planner.sampling import asking
 from replan.planner.sampling.requests import as_feedback
+from replan.planner.scrutiny.pinning import looks_at_content
 
 MOST_DEATHS = 10
 """An action that dies this often in a row, say for lack of memory, has failed."""
@@ -86,10 +87,41 @@ def on_lost(board: Board, id: str, facts: list[Fact]) -> None:
 
 def on_verified(board: Board, id: str, outcome: Outcome | None, **told: Any) -> None:
     """`outcome` is None when it is not an attempt that has the last word, but a person or the judges."""
+    if turns.withhold(board, id, outcome, told):
+        return
     node = board.state.nodes[id]
+    number, mended = board.state.misled.pop(id, (0, ""))
+    if outcome and mended and number >= node.layer and not outcome.skipped:
+        _distrust(board, id, mended, told["attempt"])
+        return
     board.move(id, "verified", outcome.ended if outcome else None, **told)
     trials.on_verified(board, id, outcome)
     node.trouble, node.delivery, node.skipped = None, None, bool(outcome and outcome.skipped)
+
+
+def take_turns(board: Board) -> bool:
+    """Give a verdict that need wait no longer, or begin or end a trial's turn. False if nothing is due."""
+    if released := turns.next_released(board):
+        id, withheld = released
+        on_verified(board, id, withheld.outcome, **withheld.told)
+    return bool(released) or turns.advance(board)
+
+
+def _distrust(board: Board, id: str, mended: str, number: int) -> None:
+    """It passed, but it could have read files that are gone. It is judged anew by whatever its contract is."""
+    node, spec = board.state.nodes[id], board.current(id)
+    facts = [Fact(f"the bridge for {mended}", "files that stay, since this ran beside them", "they were taken out")]
+    board.note("attempt", id, attempt=number, result="unknown", facts=facts)
+    if board.state.status == "stopping":
+        return
+    if spec.effect == "idempotent" and node.step == "act":
+        bridges.reopen(board, id)
+    elif any(map(looks_at_content, spec.post)):
+        node.step = "recheck"
+        board.release(id)
+    else:
+        node.step = "recheck"
+        escalate(board, id, "review", facts)
 
 
 def _its_own_fault(board: Board, id: str) -> bool:

@@ -7,7 +7,7 @@ from replan.planner.evidence import Fact
 from replan.planner.people import approvals
 from replan.planner.people.escalations import fail, withdraw
 from replan.planner.plan.actions import describe
-from replan.planner.recovery import bridges, items
+from replan.planner.recovery import bridges, items, turns
 from replan.planner.run.board import Board
 from replan.planner.run.messages import Outcome, TakeBack
 from replan.planner.run.state import Trial, Trouble
@@ -73,6 +73,7 @@ def _close(board: Board, failed: str, trial: Trial) -> None:
     trial.status, trial.trouble.refusals = "lost", []
     for each in members:
         state.sleeps.pop(each, None)
+        state.withheld.pop(each, None)
         if each in board.graph:
             board.hold(each)
 
@@ -85,6 +86,8 @@ def take_back_lost(board: Board) -> None:
         doubts = [e for e in state.escalations.values() if e.node in members and not e.about_requires]
         if trial.status != "lost" or members & board.in_lane or any(e.reason == "in_doubt" for e in doubts):
             continue
+        if trial.files in ("entering", "leaving"):
+            continue
         for escalation in doubts:
             withdraw(board, escalation, "the bridge was taken back")
         _close(board, failed, trial)
@@ -96,14 +99,26 @@ def take_back_all(board: Board) -> bool:
     """When a run is aborted, no bridge has proved itself. False once none is left."""
     board.in_lane.clear()
     for trial in board.state.trials.values():
-        trial.status = "lost"
+        trial.status, trial.files = "lost", "out"
     take_back_lost(board)
     return bool(board.state.trials)
+
+
+def on_moved(board: Board, errand: TakeBack, facts: list[Fact]) -> None:
+    """The files were set aside, or put back. The `facts` of the latter say why they could not be."""
+    trial = board.state.trials[errand.node]
+    if errand.to == "aside":
+        turns.end(board, errand.node, trial)
+        return
+    trial.files, trial.clash = "in", facts
+    if facts:
+        _close(board, errand.node, trial)
 
 
 def remove(board: Board, failed: str, left: list[Fact]) -> Trial:
     """Put the plan back as it was before the bridge. `left` names the files that others have changed since."""
     state, trial = board.state, board.state.trials.pop(failed)
+    turns.end(board, failed, trial)
     nodes = {id: node for id, node in (state.plan.nodes | trial.before).items() if id not in trial.added}
     restored = {
         id: node

@@ -8,7 +8,7 @@ from replan.planner.plan.actions import Action
 from replan.planner.plan.model import Bridge, Node, Plan
 from replan.planner.plan.tools import Effect
 from replan.planner.run.candidates import Search
-from replan.planner.run.messages import Delivery, ItemState, Lane, Need, Notice, RequestKind, Step
+from replan.planner.run.messages import Delivery, ItemState, Lane, Need, Notice, Outcome, RequestKind, Step
 from replan.planner.run.states import State
 
 RULES = 3
@@ -124,6 +124,20 @@ class Trial:
     status: Literal["open", "lost", "taking_back"] = "open"
     irreversible: bool = False
     """It was lost when an irreversible action failed, so a person comes next."""
+    files: Literal["out", "entering", "in", "leaving"] = "out"
+    """Where it stands with its turn in the workspace."""
+    bystanders: dict[str, int] = field(default_factory=dict)
+    """The number of each attempt that was under way when its turn began."""
+    clash: list[Fact] = field(default_factory=list)
+    """Why its files could not be put back after a wait. A person comes next."""
+
+
+@dataclass(slots=True)
+class Withheld:
+    """A verdict that waits for a trial's turn to end, or to begin."""
+
+    outcome: Outcome | None
+    told: dict[str, Any]
 
 
 @dataclass(slots=True)
@@ -179,6 +193,9 @@ class RunState:
     """For each `for_each`: the failed items that wait for a bridge, and the one that it is asked for."""
     trials: dict[str, Trial] = field(default_factory=dict)
     """By the node that each is to mend."""
+    withheld: dict[str, Withheld] = field(default_factory=dict)
+    misled: dict[str, tuple[int, str]] = field(default_factory=dict)
+    """Attempts that ran beside files which were then taken out: each one's number, and whose bridge it was."""
     tried: list[list[str]] = field(default_factory=list)
     """The `work` of each bridge behind which a node failed again."""
     tools: dict[str, Effect] = field(default_factory=dict)

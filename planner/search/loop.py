@@ -9,6 +9,7 @@ from typing import Protocol
 
 from replan.planner.evidence import Fact
 from replan.planner.plan.selection import Generate
+from replan.planner.recovery import turns
 from replan.planner.run.board import Board
 from replan.planner.run.candidates import Candidate, Search
 from replan.planner.run.messages import Draw, Outcome, Sample, Vet, Want
@@ -145,7 +146,7 @@ def advance(board: Board, id: str, search: Search) -> None:
     subject, spec = _subject(search), board.spec(id)
     how = subject.settings(board, id, search)
     for candidate in shortlist(search, how, all_in=not _is_busy(board, search)):
-        if subject is generating and generating.has_checks(spec) and not _has_room(board):
+        if subject is generating and generating.has_checks(spec) and not _has_room(board, id):
             candidate.fate = "due"
             board.state.vetting.append(id)
         else:
@@ -173,15 +174,17 @@ def _vet(board: Board, id: str, search: Search, candidate: Candidate) -> None:
         _after_checks(board, id, search, candidate)
 
 
-def _has_room(board: Board) -> bool:
-    return sum(isinstance(errand, Vet) for errand in board.errands()) < board.state.plan.parallel
+def _has_room(board: Board, id: str) -> bool:
+    out = sum(isinstance(errand, Vet) for errand in board.errands())
+    return out < board.state.plan.parallel and turns.may_be_judged(board, id)
 
 
 def dispatch(board: Board) -> bool:
     """Send out what has waited its turn. True if a search met a ceiling, and has gone on from there."""
     state = board.state
-    while state.vetting and _has_room(board):
-        if (search := draws.search_at(board, id := state.vetting.pop(0))) and (due := search.having("due")):
+    while id := next((id for id in state.vetting if _has_room(board, id)), None):
+        state.vetting.remove(id)
+        if (search := draws.search_at(board, id)) and (due := search.having("due")):
             _vet(board, id, search, due[0])
     if (stopped := draws.dispatch(board)) and (search := draws.search_at(board, stopped)):
         advance(board, stopped, search)

@@ -11,7 +11,7 @@ from replan.planner.recovery import ladder, rehearsals, rules, trials
 from replan.planner.recovery.quarantine import signature
 from replan.planner.run.board import Board
 from replan.planner.run.candidates import Candidate, Search
-from replan.planner.run.messages import Outcome, Sample, Vet
+from replan.planner.run.messages import Outcome, Sample, TakeBack, Vet
 from replan.planner.run.state import Trouble
 from replan.planner.sampling import draws
 from replan.planner.sampling.requests import as_feedback
@@ -102,13 +102,18 @@ def _take(board: Board, id: str, search: Search, reply: dict[str, Any]) -> bool:
     return True
 
 
-def on_taken_back(board: Board, failed: str, outcome: Outcome) -> None:
+def on_taken_back(board: Board, errand: TakeBack, outcome: Outcome) -> None:
     if outcome.result == "cancelled":
         return  # The abort that cut it short sends for it again.
-    trial = trials.remove(board, failed, outcome.facts)
+    if errand.to != "gone":
+        trials.on_moved(board, errand, outcome.facts)
+        return
+    trial = trials.remove(board, failed := errand.node, outcome.facts)
     if board.state.status == "stopping":
         return
     if trial.irreversible:
         escalate(board, failed, "irreversible", [*trial.trouble.facts, *trial.trouble.feedback])
+    elif trial.clash:
+        ladder.hand_over(board, failed, [*trial.clash, *trial.trouble.facts])
     else:
         ladder.ask_requires(board, failed)

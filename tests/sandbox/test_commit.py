@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replan.activities.sandbox.commit import recover, take_back
+from replan.activities.sandbox.commit import put_back, recover, take_back
 
 SETUP = "mkdir d ro; echo 1 >d/a; echo 2 >f; echo 3 >ro/m; chmod 555 ro"
 ACTION = "rm -r d f; ln -s f d; mkdir f; echo 4 >f/n; echo 5 >ro/m; chmod 700 ro/m"
@@ -67,6 +67,23 @@ def test_a_commit_and_its_undoing_survive_kill_9_at_every_write(copies):
         if codes == [0, 0]:
             break
     assert point > 20
+
+
+def test_what_was_set_aside_comes_back_through_kill_9_and_never_over_anothers_change(copies):
+    each, before, after = copies
+    _, made = next(each)
+    assert made.commit() == []
+    for point in itertools.count():
+        assert take_back(made.overlay) == [] and made.tree() == before
+        code = interrupted(lambda: put_back(made.overlay), point, kill)
+        assert put_back(made.overlay) == [] and made.tree() == after
+        if code == 0:
+            break
+    assert point > 10 and take_back(made.overlay) == []
+    made.bare("echo theirs >f")
+    theirs = made.tree()
+    assert [[fact.where for fact in put_back(made.overlay)] for _ in range(2)] == [["f"], ["f"]]
+    assert made.tree() == theirs
 
 
 def test_a_full_disk_at_any_write_leaves_all_or_nothing(copies):
