@@ -74,8 +74,8 @@ class ModelProposer:
             raise Outage(str(error), permanent=True) from None
         try:
             response = result(self._background.start(self._ask(request, max_tokens, timeout)), self._control, timeout)
-        except TimeoutError:
-            usage = self._usage(self.estimate_tokens(request), 0)
+        except TimeoutError:  # The provider may go on to the end of the reply, and charge for it.
+            usage = self._usage(self.estimate_tokens(request), max_tokens)
             raise Outage(f"{self._name} {timed_out(timeout)}", usage=usage) from None
         except (exceptions.AgentRunError, exceptions.UserError) as error:
             return self._failure(error, request)
@@ -102,14 +102,13 @@ class ModelProposer:
             max_retries=0,
             timeout=timeout + 1,  # Only so that the SDK's own limit does not come before ours.
         )
-        as_block = blocks.wanted_file(request)
+        messages = [ModelRequest.user_text_prompt(shown.question, instructions=shown.instructions)]
+        form = None if blocks.wanted_file(request) else self._constraint(request["schema"])
         async with self._model as model:
-            return await model_request(
-                model,
-                [ModelRequest.user_text_prompt(shown.question, instructions=shown.instructions)],
-                model_settings=settings,
-                model_request_parameters=None if as_block else self._constraint(request["schema"]),
-            )
+            try:
+                return await model_request(model, messages, model_settings=settings, model_request_parameters=form)
+            except (TypeError, AttributeError) as error:  # The SDKs do not validate the JSON that they are sent.
+                raise exceptions.ModelAPIError(self._name, f"the reply is not the API's: {error}") from None
 
     def _constraint(self, schema: dict[str, Any]) -> ModelRequestParameters:
         profile, output = self._model.profile, OutputObjectDefinition(schema, name="reply")
@@ -132,6 +131,8 @@ class ModelProposer:
         usage = Usage(used.input_tokens, used.output_tokens, self._price(used))
         if flaw := _UNFINISHED.get(response.finish_reason or ""):
             return Reply(flaw=flaw, usage=usage)
+        if response.state != "complete":
+            return Reply(flaw=f"the reply was cut off: the provider left it {response.state}", usage=usage)
         path = blocks.wanted_file(request)
         reply = blocks.read_block(path, text) if path else read(text)
         return Reply(reply.value and schemas.unwrapped(reply.value), reply.flaw, usage)
@@ -144,8 +145,12 @@ class ModelProposer:
         message = message[:1000]
         usage = self._usage(*self._spent(error, request))
         match error:
-            case exceptions.ModelInvalidResponseError():  # Not the API's reply at all, such as a proxy's web page.
+            case exceptions.ModelInvalidResponseError() | exceptions.ModelEmptyResponseError():
+                permanent = False  # No model wrote it. It may be a proxy's web page.
+            case exceptions.ModelRateLimitError() | exceptions.ModelUnavailableError():  # Whatever their status.
                 permanent = False
+            case exceptions.ModelQuotaExceededError():  # It may come as a 429.
+                permanent = True
             case exceptions.ModelContextWindowExceededError() | exceptions.UnexpectedModelBehavior():
                 return Reply(flaw=message, usage=usage)
             case exceptions.ModelHTTPError(provider_error_type="exceed_context_size_error"):  # From llama.cpp.

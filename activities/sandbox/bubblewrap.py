@@ -17,6 +17,8 @@ BWRAP = Program("bwrap", "bubblewrap", "0.11", "REPLAN_BWRAP_BIN")
 _APART = (
     "--unshare-all --unshare-user --disable-userns --cap-drop ALL --new-session --die-with-parent --hostname sandbox"
 )
+_STATUS_FD = "3"
+"""The warden reads it."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Bubblewrap:
         return list(map(str, (real(sys.executable), "-I", "-S", script, folder, *limits)))
 
     def isolated(self, policy: Policy) -> list[str]:
-        return [str(self.path), *_APART.split(), *(["--share-net"] if policy.network else [])]
+        return [str(self.path), *_APART.split(), "--json-status-fd", _STATUS_FD, *["--share-net"] * policy.network]
 
 
 @dataclass(frozen=True)

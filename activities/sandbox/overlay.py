@@ -53,9 +53,9 @@ class Overlay:
         top, *between = self._layers(scratch)
         bottom = self.workspace
         outer: list[str | Path] = []
-        if between and within(self.folder, [self.workspace]):
-            # overlayfs refuses a lower layer that lies inside another, but accepts a view of that other.
-            bottom = self._checks / "workspace"
+        if within(self.folder, [self.workspace]):
+            # No layer may lie inside another, but one may lie inside the folder that another is a view of.
+            bottom = self.folder / "workspace"
             bottom.mkdir(exist_ok=True)
             outer = [self._bubblewrap.path, "--dev-bind", "/", "/"]
             outer += ["--overlay-src", self.workspace, "--tmp-overlay", bottom, "--"]

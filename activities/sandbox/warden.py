@@ -16,6 +16,8 @@ import sys
 
 STOPPED = 125
 """The exit code when the sandbox could not start or went over a limit. The reason is on stderr."""
+_STATUS_FD = 3
+"""Where bubblewrap is told to give the exit code of a command that it did start."""
 _SPARE_BYTES = 1 << 30
 _POLL_SECONDS = 0.05
 _OWN_PROCESSES = 3
@@ -82,7 +84,7 @@ def _confine(processes: int, file_bytes: int) -> None:
         _must(_syscall(_LANDLOCK_RESTRICT_SELF, rules, 0), "shut out the host's abstract sockets")
 
 
-def _start(argv: list[str], processes: int, file_bytes: int) -> int:
+def _start(argv: list[str], processes: int, file_bytes: int, status: int) -> int:
     """Fork bubblewrap. Once this returns, /proc shows the sandbox's processes alone."""
     # Python may have added LC_CTYPE to os.environ.
     env = dict(pair.split(b"=", 1) for pair in _read("/proc/self/environ").split(b"\0") if b"=" in pair)
@@ -97,7 +99,8 @@ def _start(argv: list[str], processes: int, file_bytes: int) -> int:
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         # The keeper's lock is a file in the state folder, open for writing.
-        os.closerange(3, theirs)
+        os.dup2(status, _STATUS_FD)
+        os.closerange(_STATUS_FD + 1, theirs)
         os.closerange(theirs + 1, os.sysconf("SC_OPEN_MAX"))
         os.execve(argv[0], argv, env)
     os.close(theirs)
@@ -136,12 +139,16 @@ def _run(folder: str, memory_bytes: int, processes: int, file_bytes: int, argv: 
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     floor = min(_SPARE_BYTES, _free(layers) // 2)  # The ledger may be on this disk.
-    child = _start(argv, processes, file_bytes)
+    heard, told = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    child = _start(argv, processes, file_bytes, told)
+    os.close(told)
     while True:
         received = signal.sigtimedwait(awaited, _POLL_SECONDS)
         ended, status = os.waitpid(child, os.WNOHANG)
         if ended:
             code = os.waitstatus_to_exitcode(status)
+            if code == 1 and b"exit-code" not in os.read(heard, 4096):  # Its own failure, which no `exit` may excuse.
+                return STOPPED
             return code if code >= 0 else 128 - code
         excess = "nearly all of the free disk" if _free(layers) < floor else _excess(memory_bytes, processes)
         if excess or (received and received.si_signo == signal.SIGTERM):

@@ -126,11 +126,15 @@ def test_missing_usage_is_estimated(provider):
     assert usage.output_tokens > 10
 
 
-def test_a_completion_with_no_choices_keeps_its_usage(provider):
+def test_a_completion_with_no_choices_is_an_outage_and_keeps_its_usage(provider):
     usage = {"prompt_tokens": 50, "completion_tokens": 3, "total_tokens": 53}
     body = {"id": "c", "object": "chat.completion", "created": 1, "model": "small", "choices": [], "usage": usage}
-    reply = draw(provider, Refuses(200, body))
-    assert (reply.value, reply.usage) == (None, Usage(50, 3))
+    error = outage(provider, Refuses(200, body))
+    assert (error.permanent, error.usage) == (False, Usage(50, 3))
+
+
+def test_a_spent_quota_is_not_waited_for(provider):
+    assert outage(provider, Refuses(429, {"error": {"code": "insufficient_quota", "message": "none left"}})).permanent
 
 
 @pytest.mark.parametrize(
@@ -163,6 +167,7 @@ def test_silence_is_a_passing_outage_that_costs_the_prompt(provider, step):
     error = outage(provider, step, timeout=1)
     assert not error.permanent
     assert error.usage.input_tokens > 100
+    assert error.usage.output_tokens == 77 * isinstance(step, Hangs)
 
 
 def test_no_connection_is_a_passing_outage_that_costs_nothing():
@@ -217,6 +222,10 @@ class TestHostedDialects:
 
     def test_cut_off(self, provider, model):
         assert "cut off" in draw(provider, Says(GOOD, cut_off=True), model=model, hosted=True).flaw
+
+    @pytest.mark.parametrize("body", [{}, []])
+    def test_json_of_another_shape_is_a_passing_outage(self, provider, model, body):
+        assert not outage(provider, Refuses(200, body), model=model, hosted=True).permanent
 
     def test_no_retries(self, provider, model):
         assert not outage(provider, Refuses(500), model=model, hosted=True).permanent

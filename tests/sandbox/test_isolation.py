@@ -102,6 +102,12 @@ def test_the_home_and_the_state_folder_are_out_of_sight(box, home, workspace):
     assert made.commit() == [] and (made.workspace / "file").read_text() == "new\n"
 
 
+def test_a_command_that_never_started_is_told_from_one_that_exits_1(box):
+    made = box()
+    assert [made.attempt(argv).returncode for argv in (["false"], ["no-such-program"])] == [1, STOPPED]
+    assert made.run("ls /proc/self/fd").split() == ["0", "1", "2", "3"]  # The last is the listing's own.
+
+
 def test_a_workspace_inside_the_state_folder_is_all_that_shows_of_it(box, tmp_path):
     plant(tmp_path, "state/ledger")
     made = box("touch a", tmp_path / "state/work", hidden=(tmp_path / "state",))
