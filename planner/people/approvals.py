@@ -15,7 +15,11 @@ def needed(board: Board, id: str) -> list[Fact]:
         return []
     if board.spec(id).approve and item is None:
         return [Fact("why", None, "the plan asks for approval here"), *proposal(board, id)]
-    spec = board.current(id)
+    spec, trial = board.current(id), board.state.trials.get(id)
+    unboxable = spec.call or spec.tool or spec.http
+    if trial and trial.code and unboxable and spec.effect != "irreversible" and board.state.rules > 2:
+        why = "a bridge changed code that this may run, and it cannot be rehearsed in the sandbox"
+        return [Fact("why", None, why), *proposal(board, id)]
     if spec.effect != "irreversible":
         return []
     # The approval of a `for_each` covers its items, though not an action that was proposed for one of them.

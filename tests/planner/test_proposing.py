@@ -117,6 +117,14 @@ def test_what_is_irreversible_downstream_of_a_proposer_needs_approval_with_the_c
     assert run.answer("e1", "approve").run().state.status == "verified"
 
 
+@pytest.mark.parametrize("writes_code", [False, True])
+def test_a_function_runs_a_bridges_code_only_once_a_person_has_seen_it(writes_code):
+    run = Simulation("nodes: {a: {call: 'm:f'}}", {"a": ["failed"]}, scripted(ahead("fix")))
+    run.writes_code = writes_code
+    assert run.run().open() == [("a", "approval")] * writes_code
+    assert (run.answer("e1", "approve").run() if writes_code else run).state.status == "verified"
+
+
 def test_a_proposer_elsewhere_does_not_hold_up_an_irreversible_node():
     assert Simulation(PLAN, {"apart": ["failed"]}, scripted(ahead("fix"))).run().state.status == "verified"
 
