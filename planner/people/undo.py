@@ -47,5 +47,6 @@ def _order(board: Board) -> list[str]:
     for id in nx.topological_sort(graph):
         spec = board.spec(id)
         acted = [id] if spec.for_each is None else [child_id(id, index) for index in range(nodes[id].items)]
-        order += [each for each in acted if spec.undo and nodes[each].state == "verified" and not nodes[each].skipped]
+        passed = (each for each in acted if nodes[each].state == "verified" or each in board.state.withheld)
+        order += [each for each in passed if spec.undo and not nodes[each].skipped]
     return order

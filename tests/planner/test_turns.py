@@ -4,12 +4,11 @@ import random
 
 import pytest
 
-from replan.planner.engine.machine import Machine
 from replan.planner.evidence import Fact
 from replan.planner.plan.model import Plan
 from replan.planner.run.messages import Lane, Sample, Vetted
 from support.random_world import RandomWorld, random_plan
-from support.simulation import Simulation, reloaded
+from support.simulation import Simulation
 
 FIX = {"nodes": {"fix": {"run": "fix"}}}
 
@@ -101,13 +100,7 @@ def test_no_verdict_rests_on_files_that_were_taken_out_and_no_wait_blocks_others
     tempted = 0
     for seed in range(7000 + batch * 30, 7030 + batch * 30):
         world = Watched(seed)
-        for step in range(5000):
-            if world.state.ended:
-                break
-            if step % 11 == 0:
-                world.machine = Machine(reloaded(world.state))
-            world.step(people=True)
-        assert world.state.ended, seed
+        assert world.ends(reloading_every=11), seed
         tempted += any(files["stays"] is False for seen in world.seen.values() for files in seen)
     assert tempted
 
@@ -139,6 +132,15 @@ def test_what_ran_beside_a_lost_bridge_is_judged_anew_and_no_effect_is_repeated(
     run = beside(slow, ["failed", "failed"]).run()
     assert ([each.step for each in run.ran if each.node == "slow"], run.states()["slow"]) == (steps, state)
     assert (("slow", "review") in run.open()) == (state == "executing")
+
+
+def test_undo_reaches_a_node_whose_verdict_was_still_withheld():
+    run = Simulation("nodes: {slow: {run: s, undo: {run: u}}, a: {run: a}}", {"a": ["failed"]}, lambda _: FIX)
+    while not run.state.trials:
+        run.report(max(run.lanes))
+    run.report(min(run.lanes))
+    assert (run.ran[-1].node, run.states()["slow"]) == ("slow", "executing")
+    assert run.answer(None, "abort", undo=True).run().ran[-1].spec.run == "u"
 
 
 def test_a_node_that_is_accepted_gets_its_bridges_files_back_first():

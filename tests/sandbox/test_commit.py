@@ -109,6 +109,15 @@ def test_a_cut_off_commit_can_be_taken_back_or_yields_to_a_later_writer(copies):
             assert made.tree() == before | {"ro/m": ("-rw-r--r--", b"theirs\n")}
 
 
+def test_round_trip_with_the_state_inside_the_workspace(box, tmp_path):
+    state = tmp_path / "w" / "state"
+    made = box(SETUP, workspace=state.parent, folder=state / "layers", hidden=(state,))
+    made.run("rm -r d; echo 4 >>f; mkdir d; ls state >seen")
+    assert made.run("cat f; ls d", scratch=True) == "2\n4\n"
+    assert made.commit() == [] and [made.tree()[name][1] for name in ("f", "seen")] == [b"2\n4\n", b""]
+    assert "d/a" not in made.tree() and take_back(made.overlay) == [] and "d/a" in made.tree()
+
+
 def test_round_trip_with_the_state_on_another_file_system(box):
     with tempfile.TemporaryDirectory(dir="/dev/shm") as elsewhere:
         made = box(f"{SETUP}; mkfifo d/pipe; chmod 4755 f; touch -d 2001-01-01 f", folder=Path(elsewhere, "layers"))

@@ -2,13 +2,14 @@
 
 import random
 
+from replan.planner.engine.machine import Machine
 from replan.planner.errors import BadInput
 from replan.planner.people.escalations import choices
 from replan.planner.plan.load import checked
 from replan.planner.plan.model import Bridge, Budget, Plan
 from replan.planner.run.board import Board
 from replan.planner.run.messages import REQUIRES, Sample, Woke, split_id
-from support.simulation import STATE, Simulation
+from support.simulation import STATE, Simulation, reloaded
 
 CHECK = [{"env": "X"}]
 
@@ -96,6 +97,15 @@ class RandomWorld(Simulation):
             lane = dice.choice(list(self.lanes.values()))
             most = dice.randint(0, len(lane.attempts))
             self.report(lane.id, most, running=most == 0 or dice.random() < 0.5)
+
+    def ends(self, reloading_every):
+        for step in range(5000):
+            if self.state.ended:
+                return True
+            if step % reloading_every == 0:
+                self.machine = Machine(reloaded(self.state))
+            self.step(people=True)
+        return False
 
     def random_answer(self):
         dice, escalation = self.dice, self.dice.choice(list(self.state.escalations.values()))
