@@ -16,7 +16,7 @@ from replan.activities.attempts.bench import Bench
 from replan.activities.attempts.scope import Scope
 from replan.activities.proposers.glimpse import is_private, names_in
 from replan.activities.sandbox.files import real, within
-from replan.activities.selection.sealing import names_files, sealed_paths
+from replan.activities.selection.sealing import copies, sealed_paths
 from replan.planner import limits
 from replan.planner.errors import BadInput, EngineError
 from replan.planner.plan.checks import SchemaCheck
@@ -59,9 +59,10 @@ def brief_for(scope: Scope, began: float) -> Brief:
     how = spec.generate
     assert how
     writes = [scope.text(path).removeprefix("./") for path in how.writes]
-    hidden = [*sealed_paths(bench, scope.attempt.sealing), real(bench.ledger.home.path)]
+    sealed = sealed_paths(bench, scope.attempt.sealing)
+    hidden = [*sealed, real(bench.ledger.home.path)]
     runner = next((check for check in spec.sealed if _FINDS_ITS_OWN.search(str(check))), None)
-    if runner and not names_files(bench, scope.attempt.sealing):
+    if runner and set(sealed) <= set(copies(bench)):
         raise BadInput(f"the files of the sealed {runner} cannot be found, and so not hidden; name them in the check")
     wanted = writes if how.context is None else [scope.text(path).removeprefix("./") for path in how.context]
     context: dict[str, str] = {}
@@ -80,7 +81,7 @@ def brief_for(scope: Scope, began: float) -> Brief:
             raise BadInput(f"{name} is not UTF-8 text, so a model cannot rewrite it")
     if scope.attempt.sealing and not bench.context.plan_file:  # The program that built the plan spells them out.
         context = {name: text for name, text in context.items() if name in wanted or not _SPELLS_OUT.search(text)}
-    if named := [os.path.relpath(path, bench.workspace) for path in hidden[:-1] if path.exists()]:
+    if named := [os.path.relpath(path, bench.workspace) for path in sealed if path.exists()]:
         scope.evidence.notes.append(f"sealed, and so hidden from `post`: {', '.join(named[:20])}")
     tests: dict[str, str] = {}
     for word in (word for check in spec.post for word in mentioned(check) if word.strip("./")):

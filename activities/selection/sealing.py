@@ -33,16 +33,14 @@ def evaluate_sealed(scope: Scope) -> Verdict:
 
 
 def sealed_paths(bench: Bench, sealings: Sequence[Sealing]) -> list[Path]:
-    if not sealings:
-        return []
     workspace = real(bench.workspace)
-    # The plan spells the checks out, git keeps copies of both, and pytest's cache names each case.
-    copies = [workspace / ".git", workspace / ".pytest_cache", *map(Path, filter(None, [bench.context.plan_file]))]
-    return [*(path for sealing in sealings for path in _paths(workspace, sealing)), *map(real, copies)]
+    return [*(path for sealing in sealings for path in _paths(workspace, sealing)), *copies(bench)] if sealings else []
 
 
-def names_files(bench: Bench, sealings: Sequence[Sealing]) -> bool:
-    return any(path for sealing in sealings for path in _paths(real(bench.workspace), sealing))
+def copies(bench: Bench) -> list[Path]:
+    """The plan spells the checks out, git keeps copies of both, and pytest's cache names each case."""
+    names = (".git", ".pytest_cache", bench.context.plan_file)
+    return [real(bench.workspace / name) for name in names if name]
 
 
 def _paths(workspace: Path, sealing: Sealing) -> Iterator[Path]:

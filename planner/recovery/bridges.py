@@ -133,7 +133,9 @@ def rewire(board: Board, failed: str, change: Change, origin: Origin, **data: An
     for id in [id for id in change.nodes if id not in state.nodes]:
         board.add(id)
     changed = [each for id in change.nodes for each in (*_children(board, id), id)]
-    board.relink(changed, gone, [old[id] for id in (*change.nodes, *change.drop) if id in old])
+    replaced = [old[id] for id in (*change.nodes, *change.drop) if id in old]
+    board.relink(changed, gone, replaced)
+    board.tallies.replace(replaced, change.nodes.values())
     for id, spec in change.nodes.items():
         for each in (id, *_children(board, id)):
             state.nodes[each].origin = origin_of(spec.proposed, origin)

@@ -10,7 +10,7 @@ from replan.planner.plan.actions import Action
 from replan.planner.run.board import Board
 
 _SIGNED = set(Action.model_fields) - {"timeout"}
-_NO_LETTER = re.compile(r"[^\w#]+")
+_NO_LETTER = re.compile(r"\W+")
 _PIECE = re.compile(
     r"""(?P<space>(?:[ \t]|\\\n)+|(?<![^\s;])#[^\n]*)|(?P<end>[;\n])|(?P<operator>[|&()]+|[0-9]*[<>]+&?)"""
     r"""|'(?P<single>[^']*)'|"(?P<double>[^"$`\\]*)"|\\(?P<escaped>.)"""
@@ -50,12 +50,11 @@ def signature(action: Action) -> str:
     return hashlib.sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def may_be_equal(one: Action, other: Action) -> bool:
-    """Far cheaper than two signatures, and false only if they differ."""
-    if one.run is None or other.run is None:
-        return one.run is other.run and one.tool == other.tool
-    letters = [_NO_LETTER.sub("", "".join(each.run or "")) for each in (one, other)]
-    return letters[0] == letters[1] or any("#" in each for each in letters)
+def gist(action: Action) -> tuple[str | None]:
+    """Far cheaper than a signature, and equal wherever signatures are."""
+    if (run := action.run) is None:
+        return (action.tool,)
+    return (_NO_LETTER.sub("", "".join(_words(run) if isinstance(run, str) and "#" in run else run)),)
 
 
 def quarantine(board: Board, id: str) -> None:

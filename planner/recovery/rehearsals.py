@@ -37,7 +37,7 @@ def send(board: Board, id: str, search: Search, candidate: Candidate) -> bool:
         spec = nodes[each]
         if not _is_safe(spec, state.plan.secrets) or (each != mended and each not in change.nodes):
             break
-        guard = guard_for(board, change.plan, spec, before, layer=state.errands_made + 1)
+        guard = guard_for(board, spec, before, layer=state.errands_made + 1)
         guard = replace(guard, action=True, rehearsal=not spec.proposed)
         steps.append(
             Attempt(id if each == mended else each, 0, "act", spec.without(NOT_CARRIED | {"for_each"}), guard=guard)

@@ -13,7 +13,7 @@ from replan.planner.plan.references import sites
 from replan.planner.plan.validate import ancestors, plan_problems
 from replan.planner.plan.values import Model
 from replan.planner.recovery import bridges
-from replan.planner.recovery.quarantine import may_be_equal, signature
+from replan.planner.recovery.quarantine import gist, signature
 from replan.planner.run.board import Board
 from replan.planner.run.messages import DONE_WHEN, split_id
 from replan.planner.scrutiny.pinning import is_pinned
@@ -151,8 +151,10 @@ def _wire(board: Board, failed: str, patches: dict[str, Node], drop: set[str]) -
 
 def _done_by(board: Board, action: Action, key: str) -> str | None:
     """A verified node that has this action. Only those that look alike are worth a signature."""
+    if (alike := gist(action))[0] not in board.tallies.of(board.state.plan, gist):
+        return None
     done = ((id, spec) for id, spec in board.state.plan.nodes.items() if id not in board.graph)
-    return next((id for id, spec in done if may_be_equal(spec, action) and signature(spec) == key), None)
+    return next((id for id, spec in done if gist(spec) == alike and signature(spec) == key), None)
 
 
 def _action_problems(board: Board, node: Node, patch: Action, place: Place) -> Iterator[Problem]:

@@ -119,10 +119,12 @@ def remove(board: Board, failed: str, left: list[Fact]) -> Trial:
     """Put the plan back as it was before the bridge. `left` names the files that others have changed since."""
     state, trial = board.state, board.state.trials.pop(failed)
     turns.end(board, failed, trial)
-    nodes = {id: node for id, node in (state.plan.nodes | trial.before).items() if id not in trial.added}
+    nodes = state.plan.nodes | trial.before
+    for id in trial.added:
+        del nodes[id]
     restored = {
         id: node
-        if set(node.needs) <= nodes.keys()
+        if all(need in nodes for need in node.needs)
         else node.model_copy(update={"needs": (*filter(nodes.__contains__, node.needs),)})
         for id, node in trial.before.items()
     }

@@ -38,7 +38,9 @@ def advance(board: Board) -> bool:
         trial.bystanders = {each.node: each.number for each in under_way if each.step in ("act", "recheck")}
         trial.files = "entering" if trial.commits else "in"
         if trial.commits:
-            board.send_errand("@put_back", TakeBack(failed, trial.commits[:], to="in"), f"resume the trial of {failed}")
+            board.send_errand(
+                "@take_back", TakeBack(failed, trial.commits[:], to="in"), f"resume the trial of {failed}"
+            )
         return True
     if trial.files == "in" and not _has_work(board, failed, trial):
         trial.files = "leaving"

@@ -12,6 +12,7 @@ _INTERPRETER = re.compile(r"(ba|da|z|k)?sh|python[\d.]*|pypy\d*|node|deno|bun|ts
 _WRAPPERS = {"env", "time", "timeout", "exec", "nice", "command", "xargs", "uv", "poetry", "npx", "run"}
 _KEYWORDS = {"!", "if", "then", "else", "elif", "while", "until", "do", "{"}
 _COMPARERS = re.compile(r"diff|cmp|comm|(md5|sha\d*|b2)sum")
+_ONLY_WORDS = re.compile(r"[\w ./=:,+@%-]*")
 _BUILD_FILES = {
     "make": ("Makefile", "makefile", "GNUmakefile"),
     "just": ("justfile", "Justfile", ".justfile"),
@@ -120,6 +121,9 @@ def _after(arguments: list[str], flag: str) -> str | None:
 def _simple_commands(command: str | Sequence[str]) -> Iterator[list[str]]:
     if not isinstance(command, str):
         yield list(command)
+        return
+    if _ONLY_WORDS.fullmatch(command):  # A large plan has many, and the lexer is slow.
+        yield command.split()
         return
     lexer = shlex.shlex(command.replace("\\\n", " ").replace("`", ";"), posix=True, punctuation_chars="();<>|&\n")
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""

@@ -12,71 +12,68 @@ from replan.planner.recovery import ladder
 from replan.planner.run.board import Board
 from replan.planner.run.candidates import Candidate, Search
 from replan.planner.run.guards import guard
-from replan.planner.run.messages import CANDIDATE, PROPOSER, Delivery, Sample, Vet
+from replan.planner.run.messages import CANDIDATE, PROPOSER, Delivery, Vet
 from replan.planner.sampling import draws
 from replan.planner.sampling.strategies import CLIMBERS, POLICIES
+from replan.planner.search.subject import Subject
 
 
 def begin(board: Board, id: str, opened: int) -> None:
     search, spec = draws.begin(board, id, "generate"), board.spec(id)
-    search.opened, how = opened, settings(board, id, search)
+    search.opened, how = opened, Candidates().settings(board, id, search)
     board.note("search", id, search=search.id, strategy=how.strategy, attempt=opened)
     # One candidate would leave `auto` nothing to rank.
     wide = how.strategy == "auto" and (spec.score or spec.judges)
     draws.ask_for(board, id, search, POLICIES["best_of_n" if wide else how.strategy](search, how))
 
 
-def settings(board: Board, id: str, search: Search) -> Generate:
-    how = board.current(id).generate
-    assert how
-    return how
+class Candidates(Subject):
+    def settings(self, board: Board, id: str, search: Search) -> Generate:
+        how = board.current(id).generate
+        assert how
+        return how
 
+    def waits_for_room(self, board: Board, id: str) -> bool:
+        spec = board.spec(id)
+        return bool(spec.post or spec.sealed or spec.score)
 
-def admit(board: Board, id: str, search: Search, candidate: Candidate, sample: Sample) -> None:
-    """The worker has looked at its structure, since only the worker has its text."""
-    candidate.key = sample.key
-    if sample.reply is None:
-        candidate.facts = [Fact("reply", None, sample.flaw)]
+    def send_vet(self, board: Board, id: str, search: Search, candidate: Candidate) -> bool:
+        if not self.waits_for_room(board, id):
+            return False
+        steers = self.settings(board, id, search).strategy in CLIMBERS
+        errand = Vet(id, search.id, candidate.index, draw=candidate.draw, opened=search.opened, scores_any=steers)
+        board.send_errand(
+            CANDIDATE, errand, f"check candidate {candidate.index} for {id}", board.current(id), guard(board, id)
+        )
+        return True
 
+    def ranking(self, board: Board, id: str) -> Node:
+        return board.spec(id)
 
-def has_checks(spec: Node) -> bool:
-    return bool(spec.post or spec.sealed or spec.score)
+    def may_need_a_person(self, board: Board, id: str) -> bool:
+        spec = board.spec(id)
+        return bool(spec.judges or spec.score or not (spec.post or spec.sealed))
 
-
-def send_vet(board: Board, id: str, search: Search, candidate: Candidate) -> bool:
-    spec = board.current(id)
-    if not has_checks(spec):
-        return False
-    steers = settings(board, id, search).strategy in CLIMBERS
-    errand = Vet(id, search.id, candidate.index, draw=candidate.draw, opened=search.opened, scores_any=steers)
-    board.send_errand(CANDIDATE, errand, f"check candidate {candidate.index} for {id}", spec, guard(board, id))
-    return True
-
-
-def on_vetted(board: Board, id: str, vet: Vet, candidate: Candidate) -> None:
-    pass
-
-
-def conclude(board: Board, id: str, search: Search, why: str) -> None:
-    best = next(iter(search.ranked()), None)
-    facts = [*_summary(search, why), *(search.original(best).facts if best else [])]
-    if best and best.holds:
-        search.winner = best.index
-        board.note("chosen", id, search=search.id, candidate=best.index, why=why)
-        if doubt := doubt_about(board, id, best):
-            escalate(board, id, "review", [doubt, *best.silence, *best.changes])
+    def conclude(self, board: Board, id: str, search: Search, why: str) -> None:
+        best = next(iter(search.ranked()), None)
+        facts = [*_summary(search, why), *(search.original(best).facts if best else [])]
+        if best and best.holds:
+            search.winner = best.index
+            board.note("chosen", id, search=search.id, candidate=best.index, why=why)
+            if doubt := doubt_about(board, id, best):
+                escalate(board, id, "review", [doubt, *best.silence, *best.changes])
+            else:
+                deliver(board, id, search)
+        elif why in ("tokens", "usd", "deadline"):
+            escalate(board, id, "budget", [draws.ceiling_fact(board, why), *facts])
         else:
-            deliver(board, id, search)
-    elif why in ("tokens", "usd", "deadline"):
-        escalate(board, id, "budget", [draws.ceiling_fact(board, why), *facts])
-    else:
-        board.note("chosen", id, search=search.id, candidate=None, why=why)
-        if why == "outage":
-            lose(board, id, [Fact("the proposer", "a reply", search.flaw), *facts], to_a_person=True)
-        elif unknown := search.having("unknown"):
-            escalate(board, id, "review", [*_summary(search, why), *unknown[0].facts])
-        else:
-            lose(board, id, facts)
+            board.note("chosen", id, search=search.id, candidate=None, why=why)
+            if why == "outage":
+                lose(board, id, [Fact("the proposer", "a reply", search.flaw), *facts], to_a_person=True)
+            elif unknown := search.having("unknown"):
+                escalate(board, id, "review", [*_summary(search, why), *unknown[0].facts])
+            else:
+                lose(board, id, facts)
 
 
 def _summary(search: Search, why: str) -> list[Fact]:

@@ -5,37 +5,25 @@
 It serves `generate`, repairs, bridges and first plans. What differs between them is in their `Subject`.
 """
 
-from typing import Protocol
-
 from replan.planner.evidence import Fact
-from replan.planner.plan.selection import Generate
 from replan.planner.recovery import turns
 from replan.planner.run.board import Board
 from replan.planner.run.candidates import Candidate, Search
-from replan.planner.run.messages import Draw, Outcome, Sample, Vet, Want
+from replan.planner.run.messages import Draw, Outcome, RequestKind, Sample, Vet, Want
 from replan.planner.sampling import draws, judging, stopping
 from replan.planner.sampling.strategies import CLIMBERS, POLICIES, shortlist
-from replan.planner.search import generating, patching
+from replan.planner.search.generating import Candidates
+from replan.planner.search.patching import Patches
+from replan.planner.search.subject import Subject
 from replan.planner.search.submissions import Panel
 
-
-class Subject(Protocol):
-    def settings(self, board: Board, id: str, search: Search) -> Generate: ...
-
-    def admit(self, board: Board, id: str, search: Search, candidate: Candidate, sample: Sample) -> None:
-        """Level 1. A sound candidate is given its `key`, and any other its `facts`."""
-
-    def send_vet(self, board: Board, id: str, search: Search, candidate: Candidate) -> bool:
-        """Send for levels 3 and 4. False if there is nothing to run."""
-
-    def on_vetted(self, board: Board, id: str, vet: Vet, candidate: Candidate) -> None: ...
-
-    def conclude(self, board: Board, id: str, search: Search, why: str) -> None:
-        """Use the best candidate, or go on up the ladder."""
-
-
-def _subject(search: Search) -> Subject:
-    return patching if search.is_for_a_patch else generating if search.kind == "generate" else Panel()
+_SUBJECTS: dict[RequestKind, Subject] = {
+    "repair": Patches(),
+    "bridge": Patches(),
+    "plan": Patches(),
+    "generate": Candidates(),
+    "judge": Panel(),
+}
 
 
 def on_sample(board: Board, draw: Draw, number: int, outcome: Outcome) -> None:
@@ -49,7 +37,7 @@ def on_sample(board: Board, draw: Draw, number: int, outcome: Outcome) -> None:
     board.note("sample", id, attempt=number, **about, **cost, **said)
     if (search := draws.search_of(board, draw)) is None:
         return  # It is paid for, and no longer wanted.
-    want = draw.want or Want(search.sample)
+    subject, want = _SUBJECTS[search.kind], draw.want or Want(search.sample)
     search.tokens += sample.tokens
     if sample.need:
         state.needs[search.kind] = state.needs.get(search.kind, sample.need) | sample.need
@@ -57,11 +45,11 @@ def on_sample(board: Board, draw: Draw, number: int, outcome: Outcome) -> None:
         draws.put_back(board, id, search, draw, want, sample)
     elif want.judge is not None:
         judging.on_mark(board, id, search, search.candidates[want.sample], sample)
-    elif sample.stop == "outage" and len(_subject(search).settings(board, id, search).models) < 2:
+    elif sample.stop == "outage" and len(subject.settings(board, id, search).models) < 2:
         search.ceiling, search.flaw = "outage", sample.flaw
     else:
         candidate = Candidate(want.sample, number, want.round, want.parents, sample.tokens, facts=outcome.facts)
-        candidate.changes = _shown(outcome, sample) if _may_need_a_person(board, id, search) else []
+        candidate.changes = _shown(outcome, sample) if subject.may_need_a_person(board, id) else []
         _on_candidate(board, id, search, candidate, sample)
     advance(board, id, search)
 
@@ -71,19 +59,11 @@ def _shown(outcome: Outcome, sample: Sample) -> list[Fact]:
     return [*[Fact("its changes", None, outcome.changes)] * bool(outcome.changes), *answer]
 
 
-def _may_need_a_person(board: Board, id: str, search: Search) -> bool:
-    spec = board.spec(id)
-    return _subject(search) is generating and bool(spec.judges or spec.score or not (spec.post or spec.sealed))
-
-
 def _on_candidate(board: Board, id: str, search: Search, candidate: Candidate, sample: Sample) -> None:
-    if not search.sample and _subject(search) is patching:
-        board.state.spent.repairs += search.kind == "repair"
-        board.note("try", id, request=search.kind, charged=search.charged)
     search.sample += 1
     if (why := (sample.reply or {}).get("give_up")) is not None:
         candidate.gave_up, candidate.facts = True, [Fact("the proposer gave up", None, str(why)[:500])]
-    _subject(search).admit(board, id, search, candidate, sample)
+    _SUBJECTS[search.kind].admit(board, id, search, candidate, sample)
     twin = next((each for each in search.candidates.values() if each.key == candidate.key), None)
     search.candidates[candidate.index] = candidate
     if not candidate.key:
@@ -105,7 +85,7 @@ def on_vetted(board: Board, vet: Vet, number: int, outcome: Outcome) -> None:
     if found:
         candidate.level, candidate.progress, candidate.score = found.level, found.progress, found.score
         candidate.holds = found.verdict == "pass"
-    _subject(search).on_vetted(board, id, vet, candidate)
+    _SUBJECTS[search.kind].on_vetted(board, id, vet, candidate)
     if not candidate.holds and board.time_left <= 0:  # The deadline may be what ended its checks.
         search.ceiling = "deadline"
         draws.settle(board, id, search, candidate, "unchecked")
@@ -117,11 +97,11 @@ def on_vetted(board: Board, vet: Vet, number: int, outcome: Outcome) -> None:
 
 
 def _after_checks(board: Board, id: str, search: Search, candidate: Candidate) -> None:
-    judges = board.spec(id).judges if _subject(search) is generating else None
-    how = _subject(search).settings(board, id, search)
-    steers = how.strategy in CLIMBERS and not board.spec(id).score and candidate.level == "post"
-    if judges and (candidate.holds or steers):
-        judging.consult(board, id, search, candidate, judges)
+    subject = _SUBJECTS[search.kind]
+    ranking, how = subject.ranking(board, id), subject.settings(board, id, search)
+    steers = how.strategy in CLIMBERS and not ranking.score and candidate.level == "post"
+    if ranking.judges and (candidate.holds or steers):
+        judging.consult(board, id, search, candidate, ranking.judges)
     else:
         draws.settle(board, id, search, candidate, "passed" if candidate.holds else "failed")
 
@@ -143,15 +123,15 @@ def resume(board: Board, id: str, search: Search) -> None:
 
 def advance(board: Board, id: str, search: Search) -> None:
     """Take the search as far as it can go without a reply."""
-    subject, spec = _subject(search), board.spec(id)
-    how = subject.settings(board, id, search)
+    subject = _SUBJECTS[search.kind]
+    ranking, how = subject.ranking(board, id), subject.settings(board, id, search)
     for candidate in shortlist(search, how, all_in=not _is_busy(board, search)):
-        if subject is generating and generating.has_checks(spec) and not _has_room(board, id):
+        if subject.waits_for_room(board, id) and not _has_room(board, id):
             candidate.fate = "due"
             board.state.vetting.append(id)
         else:
             _vet(board, id, search, candidate)
-    ranks = subject is generating and bool(spec.score or spec.judges)
+    ranks = ranking.score or ranking.judges
     won = not ranks and bool(search.having("passed"))  # With nothing to rank by, the first pass wins.
     if not won and _is_busy(board, search):
         return
@@ -169,7 +149,7 @@ def advance(board: Board, id: str, search: Search) -> None:
 
 def _vet(board: Board, id: str, search: Search, candidate: Candidate) -> None:
     candidate.fate = "vetting"
-    if not _subject(search).send_vet(board, id, search, candidate):
+    if not _SUBJECTS[search.kind].send_vet(board, id, search, candidate):
         candidate.holds = True
         _after_checks(board, id, search, candidate)
 

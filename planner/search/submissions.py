@@ -12,10 +12,11 @@ from replan.planner.plan.selection import Generate
 from replan.planner.recovery import ladder
 from replan.planner.run.board import Board
 from replan.planner.run.candidates import Candidate, Search
-from replan.planner.run.messages import Delivery, Outcome, Sample, Submission, Vet
+from replan.planner.run.messages import Delivery, Outcome, Submission
 from replan.planner.run.state import Asked, Trouble
 from replan.planner.sampling import draws, judging
 from replan.planner.search import generating
+from replan.planner.search.subject import Subject
 
 
 def _of(board: Board, id: str) -> tuple[Asked, Ask]:
@@ -101,20 +102,11 @@ def _consult(board: Board, id: str, number: int) -> None:
     judging.consult(board, id, search, search.candidates[0], judges)
 
 
-class Panel:
+class Panel(Subject):
     """A submission as the subject of a search."""
 
     def settings(self, board: Board, id: str, search: Search) -> Generate:
         return Generate(strategy="single")
-
-    def admit(self, board: Board, id: str, search: Search, candidate: Candidate, sample: Sample) -> None:
-        raise AssertionError("a panel draws no candidate")
-
-    def send_vet(self, board: Board, id: str, search: Search, candidate: Candidate) -> bool:
-        return False
-
-    def on_vetted(self, board: Board, id: str, vet: Vet, candidate: Candidate) -> None:
-        raise AssertionError("a panel runs no check")
 
     def conclude(self, board: Board, id: str, search: Search, why: str) -> None:
         node, candidate = board.state.nodes[id], search.candidates[0]

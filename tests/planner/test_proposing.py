@@ -7,11 +7,13 @@ import pytest
 
 from replan.planner.engine.machine import Machine
 from replan.planner.plan.model import Budget, Node
+from replan.planner.recovery.quarantine import gist
+from replan.planner.run.guards import guard_for
 from replan.planner.run.messages import Sample
 from replan.planner.scrutiny.pinning import is_pinned
 from replan.planner.scrutiny.scripts import named_files
 from support.random_world import RandomWorld
-from support.simulation import Simulation, reloaded
+from support.simulation import Simulation
 
 ALWAYS = ["failed"] * 50
 PLAN = """
@@ -214,14 +216,17 @@ def test_a_random_proposer_stays_within_its_budget_and_leaves_the_authors_contra
 @pytest.mark.parametrize("batch", range(4))
 def test_with_a_random_proposer_and_answers_every_run_ends_even_if_reloaded(batch):
     for seed in range(4000 + batch * 80, 4080 + batch * 80):
+        assert RandomWorld(seed, proposer=True).ends(reloading_every=7), seed
+
+
+def test_a_guard_after_any_bridges_is_what_a_reload_would_give():
+    for seed in range(6000, 6060):
         world = RandomWorld(seed, proposer=True)
-        for step in range(5000):
-            if world.state.ended:
-                break
-            if step % 7 == 0:
-                world.machine = Machine(reloaded(world.state))
+        while not world.state.ended:
+            kept, anew = world.machine._board, Machine(world.state)._board
+            assert set(kept.tallies.of(kept.state.plan, gist)) == set(anew.tallies.of(kept.state.plan, gist))
+            assert guard_for(kept, Node(), Node(), layer=0) == guard_for(anew, Node(), Node(), layer=0), seed
             world.step(people=True)
-        assert world.state.ended, seed
 
 
 def test_one_item_of_a_for_each_stands_trial_for_the_others():
