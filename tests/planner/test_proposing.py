@@ -7,11 +7,13 @@ import pytest
 
 from replan.planner.engine.machine import Machine
 from replan.planner.plan.model import Budget, Node
+from replan.planner.recovery.quarantine import gist
+from replan.planner.run.guards import guard_for
 from replan.planner.run.messages import Sample
 from replan.planner.scrutiny.pinning import is_pinned
 from replan.planner.scrutiny.scripts import named_files
 from support.random_world import RandomWorld
-from support.simulation import Simulation, reloaded
+from support.simulation import Simulation
 
 ALWAYS = ["failed"] * 50
 PLAN = """
@@ -117,6 +119,14 @@ def test_what_is_irreversible_downstream_of_a_proposer_needs_approval_with_the_c
     assert run.answer("e1", "approve").run().state.status == "verified"
 
 
+@pytest.mark.parametrize("writes_code", [False, True])
+def test_a_function_runs_a_bridges_code_only_once_a_person_has_seen_it(writes_code):
+    run = Simulation("nodes: {a: {call: 'm:f'}}", {"a": ["failed"]}, scripted(ahead("fix")))
+    run.writes_code = writes_code
+    assert run.run().open() == [("a", "approval")] * writes_code
+    assert (run.answer("e1", "approve").run() if writes_code else run).state.status == "verified"
+
+
 def test_a_proposer_elsewhere_does_not_hold_up_an_irreversible_node():
     assert Simulation(PLAN, {"apart": ["failed"]}, scripted(ahead("fix"))).run().state.status == "verified"
 
@@ -206,14 +216,17 @@ def test_a_random_proposer_stays_within_its_budget_and_leaves_the_authors_contra
 @pytest.mark.parametrize("batch", range(4))
 def test_with_a_random_proposer_and_answers_every_run_ends_even_if_reloaded(batch):
     for seed in range(4000 + batch * 80, 4080 + batch * 80):
+        assert RandomWorld(seed, proposer=True).ends(reloading_every=7), seed
+
+
+def test_a_guard_after_any_bridges_is_what_a_reload_would_give():
+    for seed in range(6000, 6060):
         world = RandomWorld(seed, proposer=True)
-        for step in range(5000):
-            if world.state.ended:
-                break
-            if step % 7 == 0:
-                world.machine = Machine(reloaded(world.state))
+        while not world.state.ended:
+            kept, anew = world.machine._board, Machine(world.state)._board
+            assert set(kept.tallies.of(kept.state.plan, gist)) == set(anew.tallies.of(kept.state.plan, gist))
+            assert guard_for(kept, Node(), Node(), layer=0) == guard_for(anew, Node(), Node(), layer=0), seed
             world.step(people=True)
-        assert world.state.ended, seed
 
 
 def test_one_item_of_a_for_each_stands_trial_for_the_others():

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replan.activities.sandbox.commit import recover, take_back
+from replan.activities.sandbox.commit import put_back, recover, take_back
 
 SETUP = "mkdir d ro; echo 1 >d/a; echo 2 >f; echo 3 >ro/m; chmod 555 ro"
 ACTION = "rm -r d f; ln -s f d; mkdir f; echo 4 >f/n; echo 5 >ro/m; chmod 700 ro/m"
@@ -69,6 +69,23 @@ def test_a_commit_and_its_undoing_survive_kill_9_at_every_write(copies):
     assert point > 20
 
 
+def test_what_was_set_aside_comes_back_through_kill_9_and_never_over_anothers_change(copies):
+    each, before, after = copies
+    _, made = next(each)
+    assert made.commit() == []
+    for point in itertools.count():
+        assert take_back(made.overlay) == [] and made.tree() == before
+        code = interrupted(lambda: put_back(made.overlay), point, kill)
+        assert put_back(made.overlay) == [] and made.tree() == after
+        if code == 0:
+            break
+    assert point > 10 and take_back(made.overlay) == []
+    made.bare("echo theirs >f")
+    theirs = made.tree()
+    assert [[fact.where for fact in put_back(made.overlay)] for _ in range(2)] == [["f"], ["f"]]
+    assert made.tree() == theirs
+
+
 def test_a_full_disk_at_any_write_leaves_all_or_nothing(copies):
     each, before, after = copies
     for point, made in each:
@@ -90,6 +107,15 @@ def test_a_cut_off_commit_can_be_taken_back_or_yields_to_a_later_writer(copies):
             made.bare("echo theirs >ro/m; chmod 644 ro/m")
             assert [fact.where for fact in made.commit()] == ["ro/m"]
             assert made.tree() == before | {"ro/m": ("-rw-r--r--", b"theirs\n")}
+
+
+def test_round_trip_with_the_state_inside_the_workspace(box, tmp_path):
+    state = tmp_path / "w" / "state"
+    made = box(SETUP, workspace=state.parent, folder=state / "layers", hidden=(state,))
+    made.run("rm -r d; echo 4 >>f; mkdir d; ls state >seen")
+    assert made.run("cat f; ls d", scratch=True) == "2\n4\n"
+    assert made.commit() == [] and [made.tree()[name][1] for name in ("f", "seen")] == [b"2\n4\n", b""]
+    assert "d/a" not in made.tree() and take_back(made.overlay) == [] and "d/a" in made.tree()
 
 
 def test_round_trip_with_the_state_on_another_file_system(box):
