@@ -16,7 +16,7 @@ from replan.activities.sandbox.overlay import Change
 from replan.activities.sandbox.protect import ALWAYS_PROTECTED, DEFAULT_PROTECTED, violations
 from replan.activities.sources import PART_OF_A_CHECK, Sources
 from replan.planner.evidence import Fact
-from replan.planner.run.messages import Guard
+from replan.planner.run.messages import CANDIDATE, Guard
 from replan.planner.scrutiny.scripts import named_files, pattern
 
 MOST_DELETED = 5
@@ -146,6 +146,8 @@ class Protection:
     def _verified(self) -> Iterator[tuple[str, bool]]:
         """The paths that verified nodes were checked by, and whether each is a file. Verified stays verified."""
         for receipt in self._bench.ledger.last_receipts(self._bench.run):
+            if receipt.node == CANDIDATE:  # What a candidate passed with was thrown away.
+                continue
             if '"file: ' in receipt.evidence and json.loads(receipt.outcome or "{}").get("result") == "verified":
                 evidence = json.loads(receipt.evidence)
                 post = (check["check"] for check in evidence["checks"] if check["stage"] == "post")

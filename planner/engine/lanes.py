@@ -10,7 +10,7 @@ from replan.planner.people import approvals
 from replan.planner.people.escalations import escalate
 from replan.planner.plan.expressions import expression
 from replan.planner.plan.model import Node
-from replan.planner.recovery import items
+from replan.planner.recovery import items, turns
 from replan.planner.run.board import NOT_CARRIED, Board
 from replan.planner.run.guards import guard, is_guarded
 from replan.planner.run.messages import REQUIRES, Attempt, Lane, Report, split_id
@@ -47,7 +47,7 @@ def dispatch(board: Board) -> bool:
     items.dispatch(board)
     if loop.dispatch(board):
         return True
-    while (id := board.first()) and not _past_deadline(board):
+    while (id := turns.first(board)) and not _past_deadline(board):
         if facts := approvals.needed(board, id):
             escalate(board, id, "approval", facts)
         elif board.free_slots > 0:
@@ -149,6 +149,7 @@ def _may_ride(board: Board, attempt: Attempt) -> str | None:
     """
     state = board.state
     calm = state.status != "stopping" and not state.plan.requires and state.plan.budget.deadline is None
+    calm &= not (state.proposer and state.rules > 2)  # Its bridge may take a turn in the workspace.
     spare = board.free_slots - len(board.startable) > state.plan.parallel // 2
     if not calm or not spare or attempt.step == "expand" or _goes_alone(board, attempt.node):
         return None
@@ -203,6 +204,7 @@ def _goes_alone(board: Board, id: str) -> bool:
         or is_guarded(board, id)
         or bool(board.trial_of(id) or approvals.needed(board, id))
         or board.by_proposer(id)
+        or id in board.state.misled
         or board.state.nodes[id].step == "deliver"
         or bool(board.current(id).generate)
     )

@@ -111,7 +111,7 @@ class Machine:
             case Vet() as vet:
                 loop.on_vetted(board, vet, attempt.number, outcome)
             case TakeBack() as errand:
-                patching.on_taken_back(board, errand.node, outcome)
+                patching.on_taken_back(board, errand, outcome)
             case Notice() as notice:
                 notices.on_sent(board, notice, outcome)
             case None:
@@ -161,7 +161,7 @@ class Machine:
         state, board = self.state, self._board
         if state.status in ("running", "waiting"):
             trials.take_back_lost(board)
-            while lanes.dispatch(board):
+            while lanes.dispatch(board) or ladder.take_turns(board):
                 trials.take_back_lost(board)
             notices.dispatch(board)
             if (standing := self._standing()) == "aborted":

@@ -30,6 +30,7 @@ from replan.planner.run.messages import (
 from replan.planner.run.sealing import sealings_of
 from replan.planner.run.state import NodeState, RunState, Trial
 from replan.planner.run.states import BROKEN, TRANSITIONS, IllegalTransition, State
+from replan.planner.run.tallies import Tallies
 
 NOT_CARRIED = frozenset({"needs", "fallbacks", "alternatives", "undo"})
 """The keys of a node that no attempt uses."""
@@ -46,7 +47,7 @@ class Board:
         self._slots = sum(lane.slots for lane in state.lanes.values())
         self.open = {id for id, node in state.nodes.items() if node.asked and node.asked.state == "TODO"}
         """The nodes that wait for a submission."""
-        self.graph = Graph()
+        self.graph, self.tallies = Graph(), Tallies()
         self.startable: set[str] = set()
         self._heap: list[tuple[int, int, str]] = []
         self._places, self._order = count(), dict[str, int]()

@@ -169,6 +169,8 @@ class TakeBack:
     node: str
     commits: list[tuple[str, int]]
     kind: Literal["take_back"] = "take_back"
+    to: Literal["gone", "aside", "in"] = "gone"
+    """What is only set `aside` is kept, and a later errand brings it `in` again."""
 
 
 @dataclass(slots=True)

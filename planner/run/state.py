@@ -13,8 +13,8 @@ from replan.planner.run.states import State
 
 RULES = 3
 """Those of a new run. From 2 on, bridges are rehearsed, dropped searches cancelled, and quick nodes fused more.
-From 3 on, reports are taken together, a lane may hold several slots, and the checks that are given a submission
-are sandboxed by default."""
+From 3 on, reports are taken together, a lane may hold several slots or go out early, the checks that are given a
+submission are sandboxed by default, trials take turns, and code that cannot be rehearsed needs approval."""
 
 Origin = Literal["author", "proposer", "person"]
 Status = Literal["new", "running", "waiting", "stopping", "verified", "aborted"]

@@ -102,8 +102,6 @@ class Simulation:
             if result != "verified":
                 running = False
                 break
-            if attempt.node != REQUIRES:
-                self.verified.add(attempt.node)
         running = running and len(outcomes) < len(lane.attempts) and not lane.stop
         return Report(lane_id, outcomes, running)
 
@@ -158,7 +156,11 @@ class Simulation:
                     self.sleeps.append(command.node)
                 case Record():
                     self.history += command.entries
-                    self.verified -= {id for e in command.entries if e.data.get("taken_back") for id in e.data["drop"]}
+                    for entry in command.entries:
+                        self.verified |= {entry.node} if entry.kind == "verified" else set()
+                        self.verified -= set(entry.data["drop"] if entry.data.get("taken_back") else ())
+                        for group in entry.data.get("drop", ()):
+                            self.verified = {id for id in self.verified if not id.startswith(f"{group}[")}
         self._check()
 
     def needs(self, id):
