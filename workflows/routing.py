@@ -25,7 +25,6 @@ class Routed(RunState):
     """A run's state, with what only its workflow needs to know."""
 
     pool: str = ""
-    on_workers: bool = False
     roamed: bool = False
     """A lane has gone to a shared worker."""
     searchable: bool = False

@@ -14,13 +14,16 @@ from itertools import zip_longest
 
 from replan.activities.attempts.attempt import carry_out
 from replan.activities.attempts.bench import Bench
+from replan.activities.attempts.record import OUTCOME
 from replan.activities.processes.control import Detached, attending
 from replan.activities.processes.keeper import GRACE_SECONDS
 from replan.planner.engine.lanes import LANE_SECONDS, SLOW_SECONDS, TRIP_SECONDS
-from replan.planner.run.messages import REQUIRES, Attempt, Lane, Outcome, Report
+from replan.planner.run.messages import REQUIRES, Attempt, Lane, Outcome, Report, Source
 
 _STOP_SECONDS = 2 * GRACE_SECONDS + 1
 """How long an aborted run waits for an attempt that cannot be killed, such as a function in a thread."""
+_ARRIVAL_SECONDS = 0.2
+"""How much later than a lane another may arrive that was sent with it."""
 _UNGATED = nullcontext(None)
 
 Gate = Callable[[Attempt], AbstractContextManager[Outcome | None]]
@@ -51,6 +54,7 @@ class Runner:
         self._lanes: set[_Progress] = set()
         self._cleaning = False
         self._recorded = 0
+        self._awaited: dict[Source, threading.Event] = {}
         self._under_way: dict[tuple[str, int], Attempt] = {}
 
     async def run(self, lane: Lane, gate: Gate | None = None) -> Report:
@@ -103,7 +107,7 @@ class Runner:
         if since is None or time.monotonic() - since <= _patience(lane):
             return False
         holds_others_up = len(lane.attempts) > 1 and not lane.patient
-        return holds_others_up or bool(progress.outcomes) or (bool(progress.began) and not lane.attempts[0].begun)
+        return holds_others_up or bool(progress.outcomes) or (bool(progress.began) and not _is_shown(lane))
 
     def _work(self, progress: _Progress) -> None:
         try:
@@ -111,7 +115,8 @@ class Runner:
                 self.bench.ledger.require(self.bench.run, recorded)
                 self._recorded = recorded
             try:
-                self._go_through(progress)
+                if all(self._is_verified(need, progress) for need in progress.lane.after):
+                    self._go_through(progress)
             finally:
                 self._settle(progress.lane)
         except Detached:
@@ -121,7 +126,33 @@ class Runner:
         finally:
             with self._turn:
                 self._lanes.discard(progress)
+                for each in progress.lane.attempts if self._awaited else ():
+                    self._wake((each.node, each.number))
                 self._turn.notify_all()
+
+    def _wake(self, key: Source) -> None:
+        if ended := self._awaited.pop(key, None):
+            ended.set()
+
+    def _is_verified(self, need: Source, progress: _Progress) -> bool:
+        """Wait for the verdict on an attempt, for as long as some lane has it."""
+        bench, arrived_by = self.bench, time.monotonic() + _ARRIVAL_SECONDS
+        assert bench.journal
+        while True:
+            with self._turn:
+                ended = self._awaited.setdefault(need, threading.Event())
+                is_out = any((a.node, a.number) == need for each in self._lanes for a in each.lane.attempts)
+            if (receipt := bench.journal.read(*need)) and receipt.outcome:
+                return OUTCOME.validate_json(receipt.outcome).result == "verified" and not self._cleaning
+            if not is_out and time.monotonic() > arrived_by:
+                return False
+            while not ended.wait(_ARRIVAL_SECONDS):
+                if bench.control.leaving:
+                    raise Detached
+                if not is_out or progress.abandoned:
+                    break
+            if progress.abandoned or (bench.control.cancelled and not is_out):
+                return False
 
     def _go_through(self, progress: _Progress) -> None:
         def on_begin(at: float) -> None:
@@ -154,6 +185,7 @@ class Runner:
             finally:
                 with self._turn:
                     del self._under_way[key]
+                    self._wake(key)
                     self._turn.notify_all()
             if not outcome or outcome.result not in ("verified", "opened"):
                 return
@@ -182,4 +214,9 @@ def _patience(lane: Lane) -> float:
 
 
 def _may_have_news(lane: Lane) -> bool:
-    return len(lane.attempts) > 1 or not lane.attempts[0].begun
+    return len(lane.attempts) > 1 or not _is_shown(lane)
+
+
+def _is_shown(lane: Lane) -> bool:
+    """Whether the run shows its first attempt as under way without being told."""
+    return lane.attempts[0].begun or (bool(lane.after) and not lane.attempts[0].spec.pre)

@@ -63,7 +63,7 @@ def dispatch(board: Board) -> bool:
 
 def send(board: Board, attempts: list[Attempt], slots: int = 1) -> None:
     if len(attempts) == 1 and (follower := _may_ride(board, attempts[0])):
-        board.send(Lane(0, [*attempts, _take(board, follower)], patient=True))
+        board.send(Lane(0, [*attempts, take(board, follower)], patient=True))
     else:
         board.send(Lane(0, attempts, slots=min(slots, len(attempts)), hopeful=slots > 1 and not board.state.pace))
 
@@ -88,7 +88,7 @@ def _longest(state: RunState) -> int:
     return LONGEST_LANE if state.rules > 2 else min(LONGEST_LANE, 500)
 
 
-def _worth_a_trip(state: RunState) -> int:
+def worth_a_trip(state: RunState) -> int:
     """After a long streak of quick nodes, so many are done sooner in one lane than a second lane could start."""
     count = min(LONGEST_LANE // 10, int(state.pace * TRIP_SECONDS / LANE_SECONDS))
     return count if state.streak >= _STREAK and state.rules > 1 else 0
@@ -110,22 +110,22 @@ def _is_a_plain_call(board: Board, id: str) -> bool:
     """Nothing comes between its turn and its receipt."""
     node, spec = board.state.nodes[id], board.spec(id)
     ordinary = node.step == "act" and not node.trouble and not (spec.when or spec.pre or spec.queue)
-    return ordinary and spec.call is not None and not _goes_alone(board, id)
+    return ordinary and spec.call is not None and not goes_alone(board, id)
 
 
 def _fill_wide(board: Board, slots: int) -> list[Attempt]:
     attempts: list[Attempt] = []
     longest = min(_longest(board.state), slots * _PER_SLOT)
     while len(attempts) < longest and (id := board.first()) and _is_a_plain_call(board, id):
-        attempts.append(_take(board, id))
+        attempts.append(take(board, id))
     return attempts
 
 
 def _fill(board: Board, id: str, free: int) -> list[Attempt]:
-    least = _worth_a_trip(board.state)
+    least = worth_a_trip(board.state)
     siblings = max(least, ceil(len(board.startable) / free)) - 1
-    attempts = [_take(board, id)]
-    longest = 1 if _goes_alone(board, id) else min(_longest(board.state), board.state.pace)
+    attempts = [take(board, id)]
+    longest = 1 if goes_alone(board, id) else min(_longest(board.state), board.state.pace)
     while len(attempts) < longest and attempts[-1].step != "expand":
         last = attempts[-1].node
         waiting = board.first() if least or len(board.startable) >= free else None
@@ -138,20 +138,25 @@ def _fill(board: Board, id: str, free: int) -> list[Attempt]:
             break
         if not _may_share(board, id, last):
             break
-        attempts.append(_take(board, id))
+        attempts.append(take(board, id))
     return attempts
+
+
+def is_calm(board: Board) -> bool:
+    """Whether nothing could turn up that should keep a node from starting once its needs are verified."""
+    state = board.state
+    may_stand_trial = state.proposer and state.rules > 2  # Its bridge would take a turn in the workspace.
+    return not (state.status == "stopping" or state.plan.requires or state.plan.budget.deadline or may_stand_trial)
 
 
 def _may_ride(board: Board, attempt: Attempt) -> str | None:
     """The node that may wait in a slow attempt's lane, so as to start the moment that the attempt is verified.
 
-    Only where nothing could turn up meanwhile that should stop it, or would better deserve its slot.
+    Only where nothing could turn up meanwhile that would better deserve its slot.
     """
     state = board.state
-    calm = state.status != "stopping" and not state.plan.requires and state.plan.budget.deadline is None
-    calm &= not (state.proposer and state.rules > 2)  # Its bridge may take a turn in the workspace.
     spare = board.free_slots - len(board.startable) > state.plan.parallel // 2
-    if not calm or not spare or attempt.step == "expand" or _goes_alone(board, attempt.node):
+    if not is_calm(board) or not spare or attempt.step == "expand" or goes_alone(board, attempt.node):
         return None
     follower = _follower(board, attempt.node)
     return follower if follower and _may_share(board, follower, attempt.node) else None
@@ -163,7 +168,8 @@ def _follower(board: Board, id: str) -> str | None:
     if len(after) != 1 or (board.submitted and split_id(id)[0] in board.submitted):
         return None
     (follower,) = after
-    return follower if len(board.graph.needs[follower]) == 1 and not board.state.nodes[follower].held else None
+    taken = board.state.nodes[follower].held or follower in board.in_lane or board.is_awaited(follower)
+    return follower if len(board.graph.needs[follower]) == 1 and not taken else None
 
 
 def _may_join(board: Board, id: str, other: str) -> bool:
@@ -171,7 +177,7 @@ def _may_join(board: Board, id: str, other: str) -> bool:
     return backlog or board.graph.after[id].keys() == board.graph.after[other].keys()
 
 
-def _take(board: Board, id: str) -> Attempt:
+def take(board: Board, id: str) -> Attempt:
     board.in_lane.add(id)
     board.offer(id)
     node, spec = board.state.nodes[id], board.current(id)
@@ -194,10 +200,10 @@ def _submitted(board: Board, id: str) -> dict[str, list[str]]:
 
 
 def _may_share(board: Board, id: str, other: str) -> bool:
-    return board.spec(id).queue == board.spec(other).queue and not _goes_alone(board, id)
+    return board.spec(id).queue == board.spec(other).queue and not goes_alone(board, id)
 
 
-def _goes_alone(board: Board, id: str) -> bool:
+def goes_alone(board: Board, id: str) -> bool:
     """What a proposer had a hand in, or a person must approve, shares no lane."""
     return (
         id == REQUIRES

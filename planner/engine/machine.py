@@ -3,7 +3,7 @@
 from typing import Any
 
 from replan.planner import limits
-from replan.planner.engine import lanes
+from replan.planner.engine import lanes, lookahead
 from replan.planner.engine.answers import on_answer, stop
 from replan.planner.evidence import Fact
 from replan.planner.people import notices, undo
@@ -82,6 +82,8 @@ class Machine:
         if lane.cleanup or lane.attempts[0].errand:
             self._on_aside(lane, report)
             return
+        if lane.after and lookahead.takes_up(board, lane, report):
+            return
         lanes.keep_pace(self.state, report)
         done, left = lane.attempts[: len(report.outcomes)], lane.attempts[len(report.outcomes) :]
         running = left.pop(0) if report.running else None
@@ -143,6 +145,7 @@ class Machine:
             if node.trouble and node.trouble.search and node.trouble.search.override:
                 told["override"] = node.trouble.search.override
             ladder.on_verified(board, id, outcome, **told)
+            lookahead.on_verified(board, id, outcome.ended)
             return
         if outcome.result == "expanded":
             board.expand(id, outcome.items)
@@ -163,6 +166,7 @@ class Machine:
             trials.take_back_lost(board)
             while lanes.dispatch(board) or ladder.take_turns(board):
                 trials.take_back_lost(board)
+            lookahead.dispatch(board)
             notices.dispatch(board)
             if (standing := self._standing()) == "aborted":
                 stop(board, Answer(None, "abort", "replan", "an item failed for good, and nothing else is left"))

@@ -45,6 +45,7 @@ class Board:
         self.in_lane = {attempt.node for lane in state.lanes.values() for attempt in lane.attempts}
         self._errands = [id for id, lane in state.lanes.items() if lane.attempts[0].errand]
         self._slots = sum(lane.slots for lane in state.lanes.values())
+        self._early = [id for id, lane in state.lanes.items() if lane.after]
         self.open = {id for id, node in state.nodes.items() if node.asked and node.asked.state == "TODO"}
         """The nodes that wait for a submission."""
         self.graph, self.tallies = Graph(), Tallies()
@@ -189,7 +190,7 @@ class Board:
         """Put a node in the queue if it could start now, and take it out if not."""
         node = self.state.nodes[id]
         waits = node.state == "ready" or (node.state == "executing" and node.step in ("recheck", "deliver"))
-        if not waits or node.held or id in self.in_lane:
+        if not waits or node.held or id in self.in_lane or (self._early and self.is_awaited(id)):
             self.startable.discard(id)
         elif id not in self.startable:
             self.startable.add(id)
@@ -237,6 +238,15 @@ class Board:
         trials = self.state.trials
         return next(((key, t) for key, t in trials.items() if id == key or id in t.added), None) if trials else None
 
+    def awaiting(self, id: str) -> list[Lane]:
+        """The lanes that went out early, and wait for this node."""
+        early = (self.state.lanes[lane] for lane in self._early)
+        return [lane for lane in early if any(need == id for need, _ in lane.after)] if self._early else []
+
+    def is_awaited(self, id: str) -> bool:
+        """A lane waits for the node's next attempt. If that came back unstarted, it stays in until the lane is back."""
+        return any((id, self.state.nodes[id].number) in lane.after for lane in self.awaiting(id))
+
     def errands(self) -> list[Errand]:
         """Those that are out."""
         return [errand for id in self._errands if (errand := self.state.lanes[id].attempts[0].errand)]
@@ -248,6 +258,8 @@ class Board:
         self.state.lanes[lane.id] = lane
         self._slots += lane.slots
         self.commands.append(lane)
+        if lane.after:
+            self._early.append(lane.id)
         if lane.attempts[0].errand:
             self._errands.append(lane.id)
 
@@ -272,6 +284,9 @@ class Board:
             self._errands.remove(id)
         if lane := self.state.lanes.pop(id, None):
             self._slots -= lane.slots
+            if lane.after:
+                self._early.remove(id)
+                self._requeue(need for need, _ in lane.after if need in self.graph)
         return lane
 
     @property

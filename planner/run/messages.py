@@ -100,7 +100,7 @@ class Want:
 
 
 Source = tuple[str, int]
-"""The node and number of a receipt whose output holds a candidate."""
+"""The node and number of a receipt."""
 
 
 @dataclass(slots=True)
@@ -283,6 +283,8 @@ class Lane:
     """With more, its attempts are calls that do not need one another, and so many may be under way at once."""
     hopeful: bool = False
     """It is only a guess that they are quick, so it reports sooner if one is not."""
+    after: list[Source] = field(default_factory=list)
+    """It went out early. Its one attempt starts only if these are verified."""
     recorded: int = 0
     """How much of the history the ledger had when this was sent. If it has less now, it has lost receipts too."""
 

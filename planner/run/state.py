@@ -175,6 +175,8 @@ class RunState:
     proposer: bool = False
     rules: int = 1
     """A run keeps the rules that it began under, so that its history replays. See `RULES`."""
+    on_workers: bool = False
+    """Shared workers have it, so its attempts may be on different machines."""
     status: Status = "new"
     started: float = 0.0
     first_size: int = 0

@@ -188,3 +188,25 @@ def test_a_kill_among_instant_calls_repeats_none_and_leaves_no_more_doubts_than_
     assert len(doubts) <= 8
     assert len(ran) == len(set(ran))
     assert {*ran, *doubts} == set(map(str, range(1500)))
+
+
+@pytest.mark.parametrize("ending", ["verified", "failed", "cancelled"])
+def test_nodes_that_went_out_early_start_only_behind_a_verified_need_even_across_a_kill(cli, ending):
+    def node(*needs):
+        return {"needs": needs, "run": "echo $REPLAN_NODE >> log"}
+
+    nodes = {"first": node(), "other": node("first"), "pay": node("first") | {"run": f"{WAIT}; test -s go"}}
+    nodes |= {"left": node("pay"), "right": node("pay", "other"), "join": node("left", "right")}
+    run = cli.launch({"nodes": nodes})
+    until(lambda: {"pay", "other"} <= set(cli.lines("log")) and states(cli.status())["other"] == "verified")
+    assert [states(cli.status())[id] for id in ("left", "right", "join")] == ["pending"] * 3
+    run.kill()
+    if ending == "cancelled":
+        cli("cancel", cli.id)
+    else:
+        cli.write("go", "yes" * (ending == "verified"))
+        cli("resume", cli.id, code=3 * (ending == "failed"))
+    assert sorted(cli.lines("log")) == sorted(nodes if ending == "verified" else ["first", "other", "pay"])
+    if ending == "failed":
+        cli.resolve("e1", "--accept")
+        assert (sorted(cli.lines("log")), cli.lines("log")[-1]) == (sorted(nodes), "join")

@@ -381,3 +381,8 @@ def test_a_real_model_over_the_wire_is_held_to_the_same_rules(cli):
     assert samples[0]["request"] == "repair" and status["spent"]["tokens"] <= 900
     assert status["spent"]["tokens"] == sum(sample["tokens"] for sample in samples) > 0
     assert os.listdir(cli.dir) == ["plan.yaml"]
+
+
+def test_a_bridge_may_make_the_file_that_its_try_out_checked(cli):
+    scripted = """echo '{"nodes": {"make": {"run": "echo x > f", "post": [{"file": "f"}]}}}'"""
+    assert outputs(cli.run("nodes: {read: {run: cat f}}", "--proposer", scripted))["read"] == "x"

@@ -46,7 +46,7 @@ class Simulation:
         self.script = {node: list(results) for node, results in (script or {}).items()}
         self.now = 1000.0
         self.lanes, self.sleeps, self.history, self.ran, self.verified = {}, [], [], [], set()
-        self.receipts = set()
+        self.receipts, self.outcomes, self.in_transit = set(), {}, {}
         self._take(self.machine.start(self.now))
 
     @property
@@ -74,6 +74,10 @@ class Simulation:
         lane, outcomes = self.lanes.pop(lane_id), []
         if errand := lane.attempts[0].errand:
             return Report(lane_id, [self.errand(lane, errand)])
+        if not self.has_its_needs(lane):
+            return Report(lane_id, [])
+        if lane.after and (stored := self.outcomes.get((lane.attempts[0].node, lane.attempts[0].number))):
+            return Report(lane_id, [stored])
         for attempt in lane.attempts[:most]:
             assert (attempt.node, attempt.number) not in self.receipts, "a receipt was reused"
             assert attempt.node not in self.verified or attempt.step == "undo", "a verified node ran again"
@@ -97,6 +101,7 @@ class Simulation:
                     changed_code=self.writes_code,
                 )
             )
+            self.outcomes[attempt.node, attempt.number] = outcomes[-1]
             if result == "opened":
                 continue
             if result != "verified":
@@ -104,6 +109,15 @@ class Simulation:
                 break
         running = running and len(outcomes) < len(lane.attempts) and not lane.stop
         return Report(lane_id, outcomes, running)
+
+    def has_its_needs(self, lane):
+        """Whether a lane that went out early may start. If so, it must be what the plan now says."""
+        if not all(need in self.outcomes and self.outcomes[need].result == "verified" for need in lane.after):
+            return False
+        for attempt in lane.attempts if lane.after else ():
+            assert set(self.needs(attempt.node)) <= self.verified | {need for need, _ in lane.after}
+            assert attempt.spec.run == self.machine._board.current(attempt.node).run
+        return True
 
     def errand(self, lane, errand):
         outcome = Outcome("verified", self.now, self.now)
@@ -151,7 +165,8 @@ class Simulation:
                         command.stop or command.cleanup or command.attempts[0].errand
                     ):
                         self._check_needs(command)
-                    self.lanes[command.id] = command
+                    if command.id not in self.in_transit:
+                        self.lanes[command.id] = command
                 case Sleep() if not command.node.startswith("@e"):
                     self.sleeps.append(command.node)
                 case Record():
@@ -170,7 +185,7 @@ class Simulation:
         return [*self.state.plan.nodes[split_id(id)[0]].needs, *children]
 
     def _check_needs(self, lane):
-        ahead = set()
+        ahead = {need for need, _ in lane.after}
         for attempt in lane.attempts:
             if attempt.step not in ("recheck", "deliver") and not (
                 attempt.node in self.state.nodes and self.state.nodes[attempt.node].stale
@@ -182,7 +197,7 @@ class Simulation:
     def _check(self):
         state, states = self.state, self.states()
         assert [entry.seq for entry in self.history] == list(range(1, state.seq + 1))
-        assert self.lanes.keys() == state.lanes.keys()
+        assert self.lanes.keys() | self.in_transit.keys() == state.lanes.keys()
         in_lanes = [attempt.node for lane in state.lanes.values() for attempt in lane.attempts if not attempt.errand]
         assert len(in_lanes) == len(set(in_lanes))
         assert (
