@@ -116,7 +116,7 @@ class Connection:
                     writing = any(each.activity_type.name == "record" for each in found.pending_activities)
                     if not writing and not found.HasField("pending_workflow_task"):
                         return
-                    await asyncio.sleep(0.005)
+                    await asyncio.sleep(0.002)
 
     async def watch(self) -> None:
         """Keep the server up. Raises if the workflow is closed, or fails in a way that would be retried for ever."""

@@ -155,7 +155,8 @@ class _Driver:
             if not self._view.ended:
                 grace = 24 * 3600  # Someone else's answer may have just set a function going here.
             if self._worker:
-                await asyncio.to_thread(take_stock, self._view.ledger, self._view.run, self._functions, since)
+                stock = asyncio.to_thread(take_stock, self._view.ledger, self._view.run, self._functions, since)
+                await asyncio.gather(stock, self._connection.settled())
         finally:
             for task in tasks:
                 task.cancel()
@@ -228,8 +229,6 @@ class _Driver:
             stays = wait is True or time.monotonic() - last_news < wait
             done_here = self._mode is _Mode.DELIVER or (self._mode is _Mode.FOLLOW and self._worker)
             if view.ended or (view.seq >= position and (done_here or (view.status == "waiting" and not stays))):
-                if self._worker:
-                    await connection.settled()
                 return
             with suppress(TimeoutError):
                 async with asyncio.timeout(1 if self._worker else _POLL_SECONDS):

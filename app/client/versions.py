@@ -21,7 +21,7 @@ from replan.activities.ledger.context import Context
 from replan.activities.ledger.store import Ledger
 from replan.activities.processes.calls import Functions, is_importable
 from replan.client.named import Finder
-from replan.planner.plan.model import Node, Plan
+from replan.planner.plan.model import Plan
 
 _NAME = "versions.json"
 _HASHED_BYTES = 4 << 20
@@ -100,9 +100,10 @@ def take_stock(ledger: Ledger, run: tables.Run, functions: Functions, since: flo
     context, nodes = Context.of(run), json.loads(ledger.get(run.id, run.plan)).get("nodes", {})
     distinct = {repr(naming): naming for naming in map(_naming, nodes.values())}.values()
     likely = (each for each in distinct if _MAY_NAME_A_FILE.search(json.dumps(each)))
-    tools = Plan.model_validate({"tools": context.tools}).tools if context.tools else {}
-    finder, paths = Finder(Path(context.workspace), context.import_path, tools, functions), set[str]()
-    for node in map(Node.model_validate, islice(likely, _MOST_NODES)):
+    # As a plan, since that validator is built already and a node's own would take longer than all the rest.
+    plan = Plan.model_validate({"tools": context.tools, "nodes": dict(enumerate(islice(likely, _MOST_NODES)))})
+    finder, paths = Finder(Path(context.workspace), context.import_path, plan.tools, functions), set[str]()
+    for node in plan.nodes.values():
         named = finder.of(node, node.fallbacks)
         paths.update(named.code, *named.others)
     with suppress(OSError):  # Without it a fork only reuses less.

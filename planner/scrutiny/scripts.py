@@ -4,6 +4,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
 
 from replan.planner.plan import checks
@@ -118,6 +119,16 @@ def _after(arguments: list[str], flag: str) -> str | None:
     return next((value for name, value in pairwise(arguments) if re.fullmatch(flag, name)), None)
 
 
+@lru_cache(maxsize=64)
+def _tokens(command: str) -> list[str]:
+    lexer = shlex.shlex(command.replace("\\\n", " ").replace("`", ";"), posix=True, punctuation_chars="();<>|&\n")
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    try:
+        return list(lexer)
+    except ValueError:  # An odd quote, as in a comment or a here-document.
+        return re.findall(r"[();<>|&\n]+|[^\s();<>|&'\"]+", command)
+
+
 def _simple_commands(command: str | Sequence[str]) -> Iterator[list[str]]:
     if not isinstance(command, str):
         yield list(command)
@@ -125,12 +136,7 @@ def _simple_commands(command: str | Sequence[str]) -> Iterator[list[str]]:
     if _ONLY_WORDS.fullmatch(command):  # A large plan has many, and the lexer is slow.
         yield command.split()
         return
-    lexer = shlex.shlex(command.replace("\\\n", " ").replace("`", ";"), posix=True, punctuation_chars="();<>|&\n")
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
-    try:
-        tokens = list(lexer)
-    except ValueError:  # An odd quote, as in a comment or a here-document.
-        tokens = re.findall(r"[();<>|&\n]+|[^\s();<>|&'\"]+", command)
+    tokens = _tokens(command)
     words: list[str] = []
     for before, token in zip(["", *tokens], [*tokens, ";"], strict=True):
         if re.fullmatch(r"[();|&\n]+|[<>]\(", token):
