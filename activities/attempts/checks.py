@@ -220,7 +220,7 @@ def _http(check: checks.HttpCheck, scope: Scope) -> Verdict:
         reply = web.exchange(scope, "GET", check.http, headers, check.timeout)
     except web.NoReply as silence:
         if silence.malformed:
-            raise ExpressionError(f"{silence.fact.where}: {silence.fact.actual}") from None
+            return _broken(scope, [silence.fact])
         return Verdict("unknown", [silence.fact])
     if facts := reply.status_facts(check.status):
         if reply.status in (401, 403, 407):

@@ -16,7 +16,7 @@ from replan.activities.sandbox.overlay import Change
 from replan.activities.sandbox.protect import ALWAYS_PROTECTED, DEFAULT_PROTECTED, violations
 from replan.activities.sources import PART_OF_A_CHECK, Sources
 from replan.planner.evidence import Fact
-from replan.planner.run.messages import CANDIDATE, Guard
+from replan.planner.run.messages import CANDIDATE, DONE_WHEN, Guard
 from replan.planner.scrutiny.scripts import named_files, pattern
 
 MOST_DELETED = 5
@@ -83,7 +83,8 @@ class Protection:
             listed = [*self._guard.writes, *paths[:_MOST_HINTED]]
             line = ", ".join(each if re.fullmatch(r"/[\w./-]+", each) else json.dumps(each) for each in listed)
             more = f", and {len(paths) - _MOST_HINTED:,} more paths" * (len(paths) > _MOST_HINTED)
-            hint += f": its author can give the node `writes: [{line}]`{more}"
+            holder = "plan" if self._node == DONE_WHEN else "node"
+            hint += f": its author can give the {holder} `writes: [{line}]`{more}"
         return [facts[0], Fact("protected", None, hint), *facts[1:]]
 
     def _sweeping(self, changes: list[Change]) -> list[Fact]:

@@ -81,7 +81,7 @@ def brief_for(scope: Scope, began: float) -> Brief:
             raise BadInput(f"{name} is not UTF-8 text, so a model cannot rewrite it")
     if scope.attempt.sealing and not bench.context.plan_file:  # The program that built the plan spells them out.
         context = {name: text for name, text in context.items() if name in wanted or not _SPELLS_OUT.search(text)}
-    if named := [os.path.relpath(path, bench.workspace) for path in sealed if path.exists()]:
+    if named := [os.path.relpath(path, bench.workspace) for path in dict.fromkeys(sealed) if path.exists()]:
         scope.evidence.notes.append(f"sealed, and so hidden from `post`: {', '.join(named[:20])}")
     tests: dict[str, str] = {}
     for word in (word for check in spec.post for word in mentioned(check) if word.strip("./")):

@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option, Typer
 from replan.cli.options import Json
 from replan.planner import limits
 from replan.planner.errors import BadInput
+from replan.views.units import count
 
 if TYPE_CHECKING:
     from replan.quests.desk import Desk
@@ -55,9 +56,10 @@ def scan(
     for note in notes:
         say(f"note: {note}", sys.stderr)
     tally = _at_the_desk(run.id, scanning.open_items)
-    count = tally.TODO + tally.PASS + tally.REVIEW + tally.DONE
-    text = f"{run.id}: {count:,} items, {tally.remaining:,} remaining. An agent starts with: {next_command(run.id)}"
-    _print({"id": run.id, "items": count, **vars(tally), "notes": notes}, text, json)
+    total = tally.TODO + tally.PASS + tally.REVIEW + tally.DONE
+    text = f"{run.id}: {count(total, 'item')}, {tally.remaining:,} remaining. An agent starts with: "
+    text += next_command(run.id)
+    _print({"id": run.id, "items": total, **vars(tally), "notes": notes}, text, json)
 
 
 @quest.command("next")

@@ -26,7 +26,8 @@ def test_a_stored_home_opens_and_its_runs_finish(fresh, tmp_path, archive):
     runs = {run["id"]: run for run in fresh.json("runs")}
     assert [runs[id]["status"] for id in ("done", "asking", "flying")] == ["verified", "waiting", "interrupted"]
     assert reasons(runs["asking"]) == [("broken", "exhausted")]
-    flown = outputs(fresh.json("resume", "flying"))
+    flown = outputs(fresh.json("resume", "flying", "--restored"))
+    fresh("resume", "asking", "--restored", code=3)
     assert (flown["pay"], flown["last"], flown["large"].splitlines()[2999]) == ("paid", "8", "3000")
     fresh.write("mended", "")
     assert outputs(fresh.json("resolve", "asking", "e1", "--retry"))["last"] == "8"
