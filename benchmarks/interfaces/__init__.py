@@ -1,0 +1,1 @@
+"""How long each front door takes on small and large inputs."""
