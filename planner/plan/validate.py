@@ -1,7 +1,7 @@
 """What can be wrong with a plan whose every field is well formed: its graph, actions and expressions."""
 
 import re
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from replan.planner import limits
@@ -12,6 +12,7 @@ from replan.planner.plan.expressions import ExpressionError, Path, spell
 from replan.planner.plan.model import Node, Plan
 from replan.planner.plan.references import Site, sites
 from replan.planner.plan.tools import McpServer
+from replan.planner.walks import breadth_first
 
 NO_ACTION = f"no action; give one of {', '.join(KINDS)}"
 _ID = re.compile(r"\w[\w .:/+-]{0,127}")
@@ -160,13 +161,7 @@ class _Ancestry:
 
 def ancestors(nodes: dict[str, Node], id: str, stop: Callable[[str], bool] = lambda _: False) -> Iterator[str]:
     """Nearest first, and without those where it is to `stop` or what lies behind them."""
-    seen, queue = {id}, deque([id])
-    while queue:
-        for need in nodes[queue.popleft()].needs:
-            if need not in seen and need in nodes and not stop(need):
-                seen.add(need)
-                queue.append(need)
-                yield need
+    return breadth_first([id], lambda each: (need for need in nodes[each].needs if need in nodes and not stop(need)))
 
 
 def _site_problems(plan: Plan, site: Site, ancestry: _Ancestry) -> Iterator[str]:
