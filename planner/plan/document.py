@@ -2,22 +2,25 @@
 
 libyaml parses. The values are built here from its events, because its own loader follows YAML 1.1
 (where `no` is false), lets a repeated key win in silence, and puts no bound on aliases.
+Sound JSON, as programs write their large plans, is read by `json`, and by libyaml only when a line is asked for.
 """
 
 import json
 import re
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NoReturn
 
 import yaml
 
 from replan.planner import limits
 from replan.planner.errors import Place, PlanError, Problem
-from replan.planner.plan.values import Bare
+from replan.planner.plan.values import Bare, too_deep
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _JSON_START = re.compile(r'\s*\{\s*"')
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _JSON_ONLY = re.compile(r"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 TOO_LARGE = f"a plan is limited to {limits.PLAN_BYTES // limits.MB} MB, with its aliases expanded"
 
@@ -29,16 +32,58 @@ def _escape_for_yaml(match: re.Match[str]) -> str:
 
 class Document:
     def __init__(self, text: str, file: str) -> None:
-        self.file = file
+        self._text, self._file = text, file
         self.problems: list[Problem] = []
         """What is wrong, yet did not stop the reading."""
+        self.value: Any = _sound_json(text)
+        if self.value is None:
+            self.value, self.problems = self._yaml.value, self._yaml.problems
+
+    @cached_property
+    def _yaml(self) -> "_Yaml":
+        return _Yaml(self._text, self._file)
+
+    def locate(self, problem: Problem) -> Problem:
+        """The problem with its file, and the line of the nearest thing that was written."""
+        return replace(problem, file=self._file, line=self._yaml.line_of(problem.place))
+
+
+def _sound_json(text: str) -> Any:
+    """What `_Yaml` would give. None for any text that it might have something to say about."""
+    if _JSON_START.match(text) and len(text) <= limits.PLAN_BYTES // 2 and not _SURROGATE.search(text):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(text, object_pairs_hook=_mapping, parse_int=Bare, parse_float=Bare, parse_constant=str)
+            if not too_deep([value]) and not (
+                isinstance(nodes := value.get("nodes"), dict) and len(nodes) > limits.NODES
+            ):
+                return value
+    return None
+
+
+def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = {key: _as_typed(value) if type(value) in (bool, list) else value for key, value in pairs}
+    if len(mapping) < len(pairs):
+        raise ValueError("a key stands twice")
+    return mapping
+
+
+def _as_typed(value: bool | list[Any]) -> Any:
+    if isinstance(value, bool):
+        return Bare(json.dumps(value))
+    return [_as_typed(item) if type(item) in (bool, list) else item for item in value]
+
+
+class _Yaml:
+    def __init__(self, text: str, file: str) -> None:
+        self.file = file
+        self.problems: list[Problem] = []
         self._lines: dict[int, dict[str | int, int]] = {}
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._size = 0
         self._deepest = 0
         if _JSON_START.match(text):
             text = _JSON_ONLY.sub(_escape_for_yaml, text).strip("\t")
-        self._events: Iterator[Any] = yaml.parse(text, Loader=yaml.CSafeLoader)
+        self._next: Any = yaml.CSafeLoader(text).get_event
         try:
             self.value = self._read_stream()
         except yaml.MarkedYAMLError as error:
@@ -53,25 +98,24 @@ class Document:
             line_number = text.encode()[: error.position].count(b"\n") + 1
             self._stop(f"not valid YAML: {error.reason}; is the file saved as UTF-8?", line_number)
 
-    def locate(self, problem: Problem) -> Problem:
-        """The problem with its file, and the line of the nearest thing that was written."""
+    def line_of(self, place: Place) -> int:
         value, line = self.value, 1
-        for key in problem.place:
+        for key in place:
             lines = self._lines.get(id(value), {})
             if key in lines:
                 value, line = value[key], lines[key]
             elif key != 0:  # A single item may stand in place of a list.
                 break
-        return replace(problem, file=self.file, line=line)
+        return line
 
     def _stop(self, message: str, line: int) -> NoReturn:
         raise PlanError([*self.problems, Problem((), message, self.file, line)])
 
     def _read_stream(self) -> Any:
         value = None
-        for event in self._events:
+        for event in iter(self._next, None):
             if isinstance(event, yaml.DocumentStartEvent):
-                first = next(self._events)
+                first = self._next()
                 document = self._read(first, ())
                 if value is not None and document is not None:
                     self._stop("a file holds one YAML document, and a second starts here", _line(first))
@@ -79,6 +123,13 @@ class Document:
         if value is None:
             self._stop("the file is empty", 1)
         return value
+
+    def _read_in(self, event: Any, place: Place, key: str | int) -> Any:
+        """Most values are scalars with no anchor and no tag, which need less care."""
+        if type(event) is not yaml.ScalarEvent or event.anchor or event.tag:
+            return self._read(event, (*place, key))
+        self._grow(len(event.value) + 2, len(place) + 1, event)
+        return _scalar(event)
 
     def _read(self, event: Any, place: Place) -> Any:
         if isinstance(event, yaml.AliasEvent):
@@ -105,7 +156,8 @@ class Document:
 
     def _grow(self, size: int, depth: int, event: Any) -> None:
         self._size += size
-        self._deepest = max(self._deepest, depth)
+        if depth > self._deepest:
+            self._deepest = depth
         if self._size > limits.PLAN_BYTES:
             self._stop(TOO_LARGE, _line(event))
         if depth > limits.NESTING:
@@ -114,21 +166,21 @@ class Document:
     def _read_list(self, place: Place) -> list[Any]:
         items: list[Any] = []
         lines = self._lines[id(items)] = {}
-        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
+        while not isinstance(event := self._next(), yaml.SequenceEndEvent):
             lines[len(items)] = _line(event)
-            items.append(self._read(event, (*place, len(items))))
+            items.append(self._read_in(event, place, len(items)))
         return items
 
     def _read_mapping(self, place: Place) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merged: list[Any] = []
         lines = self._lines[id(own)] = {}
-        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+        while not isinstance(event := self._next(), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 self._stop("a key must be plain text; put quotes around a value with {{ }}", _line(event))
             key = event.value
             self._size += len(key) + 2
-            value = self._read(next(self._events), (*place, key))
+            value = self._read_in(self._next(), place, key)
             if key == "<<" and not event.style:
                 merged += value if isinstance(value, list) else [value]
             elif key in own:
@@ -147,7 +199,8 @@ class Document:
 
 
 def _line(event: Any) -> int:
-    return int(event.start_mark.line) + 1
+    line: int = event.start_mark.line
+    return line + 1
 
 
 def _scalar(event: yaml.ScalarEvent) -> str | None:

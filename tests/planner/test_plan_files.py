@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from replan.planner.errors import PlanError
+from replan.planner.plan.document import Document
 from replan.planner.plan.expressions import expression, render_text
 from replan.planner.plan.inputs import Typed, as_spelt
 from replan.planner.plan.load import load_plan
@@ -203,3 +204,31 @@ def test_the_published_schema_accepts_the_examples_and_refuses_a_typo():
     validator = jsonschema.Draft202012Validator(Plan.model_json_schema())
     validator.validate(yaml.safe_load((ROOT / "examples/release/plan.yaml").read_text()))
     assert not validator.is_valid({"nodes": {"a": {"rnu": "x"}}})
+
+
+_JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(codec="utf-8"), max_size=4),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["a", "<<", "1", "é"]), inner),
+    max_leaves=8,
+)
+
+
+@given(_JSON, st.booleans(), st.sampled_from([None, 1]))
+def test_json_reads_the_same_with_and_without_libyaml(value, ensure_ascii, indent):
+    def typed(value):
+        if isinstance(value, dict):
+            return {key: typed(each) for key, each in value.items()}
+        return list(map(typed, value)) if isinstance(value, list) else (type(value), value)
+
+    text = json.dumps({"a": value}, ensure_ascii=ensure_ascii, indent=indent)
+    assert typed(Document(text, "f").value) == typed(Document(f"{text}\n# Not JSON.", "f").value)
+
+
+def test_errors_in_json_have_their_lines():
+    assert [line for line, _ in errors('{"nodes": {\n"a": {"run": "x",\n"needs": ["b"]}}}')] == [3]
+    assert errors('{"nodes": {"a": {"run": "x",\n"run": "y"}}}') == [
+        (2, "duplicate key 'run', first written on line 1")
+    ]
+    for depth, refused in ((62, False), (63, True), (5000, True)):
+        text = '{"nodes": {"a": {"run": "x"}}, "inputs": {"a": ' + "[" * depth + "1" + "]" * depth + "}}"
+        assert "nesting" in errors(text)[0][1] if refused else load_plan(text, "f")
