@@ -9,6 +9,8 @@ from replan.planner.errors import ReplanError
 from replan.planner.evidence import Fact
 from replan.planner.plan.tools import Effect, McpServer
 
+LIST_SECONDS = 120.0
+
 
 @dataclass(frozen=True)
 class Server:

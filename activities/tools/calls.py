@@ -12,7 +12,7 @@ from mcp.shared.exceptions import MCPError, SessionNotFoundError
 
 from replan.activities.processes.invoke import too_large
 from replan.activities.schemas import misfits
-from replan.activities.tools.base import Failed, NoResult, Outcome, Output, Server, ToolInfo
+from replan.activities.tools.base import Failed, NoResult, Outcome, Output, Server
 from replan.activities.tools.connections import Connection, Connections, cause
 from replan.planner import limits
 from replan.planner.errors import nearest
@@ -24,6 +24,7 @@ IDEMPOTENCY_KEY = "replan/idempotency-key"
 # The SDK makes up errors of its own for a reply that it could not get or read, such as a gateway's 504.
 _SDK_CODES = (types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT, types.PARSE_ERROR, types.INVALID_REQUEST)
 _SDK_HTTP_ERROR = "Server returned an error response"
+_MOST_CHARS = 1000
 
 
 @dataclass
@@ -47,22 +48,24 @@ class Call:
             ):
                 if facts := self._objections(tools):
                     return Failed(facts, sent=False)
-                return await self._send(connection)
+                return await self._send(connection, tools[self.tool])
         except TimeoutError as error:
             return self._broken(error)
 
-    def _objections(self, tools: list[ToolInfo]) -> list[Fact]:
-        schemas = {tool.name: tool.input_schema for tool in tools}
-        if self.tool not in schemas:
-            actual = f"no tool '{self.tool}'{nearest(self.tool, schemas)}"
+    def _objections(self, tools: dict[str, types.Tool]) -> list[Fact]:
+        if self.tool not in tools:
+            actual = f"no tool '{self.tool}'{nearest(self.tool, tools)}"
             return [Fact(self.where, f"a tool that the plan may use of {self.server.name}", actual)]
-        try:
-            errors = misfits(self.arguments, schemas[self.tool], formats=False)
-        except Exception:  # The server's schema is at fault, so the server must judge the arguments itself.
-            return []
-        return [Fact(f"{self.where} {error.json_path}", "arguments that fit", error.message) for error in errors]
+        return self._misfits(self.arguments, tools[self.tool].input_schema, "arguments that fit")
 
-    async def _send(self, connection: Connection) -> Outcome:
+    def _misfits(self, value: Any, schema: dict[str, Any], expected: str) -> list[Fact]:
+        try:
+            errors = misfits(value, schema, formats=False)
+        except Exception:  # The server's schema is at fault, so the value is not judged here.
+            return []
+        return [Fact(f"{self.where} {error.json_path}", expected, error.message[:_MOST_CHARS]) for error in errors]
+
+    async def _send(self, connection: Connection, tool: types.Tool) -> Outcome:
         meta = cast(types.RequestParamsMeta, {IDEMPOTENCY_KEY: self.idempotency_key})
         try:
             client = await connection.client()
@@ -73,7 +76,7 @@ class Call:
             return self._broken(error)
         if not isinstance(result, types.CallToolResult):
             return Failed([Fact(self.where, "a result", "it asked for more input")], sent=True)
-        return self._read(result)
+        return self._read(result, tool.output_schema)
 
     def _broken(self, error: Exception) -> Outcome:
         fact = Fact(self.where, "a result", cause(error))
@@ -85,11 +88,15 @@ class Call:
             return Failed([fact], sent=True)
         return NoResult(fact)
 
-    def _read(self, result: types.CallToolResult) -> Outcome:
+    def _read(self, result: types.CallToolResult, schema: dict[str, Any] | None) -> Outcome:
         text = "\n".join(map(_text, result.content))
         value = text if result.structured_content is None else result.structured_content
         if result.is_error:
             return Failed([Fact(self.where, "a result", text or value or "an error")], sent=True)
+        if schema is not None:
+            value = result.structured_content
+            if facts := self._misfits(value, schema, "a result that fits the tool's output schema"):
+                return Failed(facts, sent=True)
         try:
             size = len(json.dumps(value, allow_nan=False, ensure_ascii=False).encode())
         except ValueError as error:

@@ -17,7 +17,7 @@ from replan.activities.processes.commands import shell, tail
 from replan.activities.processes.forks import python
 from replan.activities.processes.logs import Log
 from replan.activities.tools import guard
-from replan.activities.tools.base import Server, ToolInfo, Unreachable
+from replan.activities.tools.base import LIST_SECONDS, Server, ToolInfo, Unreachable
 from replan.planner import limits
 from replan.planner.evidence import Fact
 
@@ -35,6 +35,8 @@ class Connection:
 
     def __init__(self, server: Server, log: Path, markers: Mapping[str, str]) -> None:
         self.users = 0
+        self.calls = 0
+        """How many of its users are past the listing."""
         self.retired = False
         """It takes no new calls, and ends with the last that it has."""
         self.proven = False
@@ -102,10 +104,10 @@ class Connections:
 
     async def tools(self, server: Server) -> list[ToolInfo]:
         async with self.use(server) as (_, tools):
-            return tools
+            return [_info(tool, server) for tool in tools.values()]
 
     @asynccontextmanager
-    async def use(self, server: Server) -> AsyncIterator[tuple[Connection, list[ToolInfo]]]:
+    async def use(self, server: Server) -> AsyncIterator[tuple[Connection, dict[str, types.Tool]]]:
         """A connection that has just listed its tools. Raises Unreachable.
 
         Listing is safe to repeat and a call is not. So it is the listing that finds out that a server
@@ -117,7 +119,9 @@ class Connections:
                 try:
                     async with asyncio.timeout(START_SECONDS):
                         client = await connection.client()
-                    tools = await _listed(client, server)
+                    # A server that does one thing at a time lists nothing during a call, however long that takes.
+                    async with asyncio.timeout(None if connection.calls else LIST_SECONDS):
+                        tools = await _listed(client, server)
                 except Exception as error:
                     connection.retired = True
                     if worked_before:
@@ -125,7 +129,11 @@ class Connections:
                     facts = [Fact(server.name, "an MCP server that answers", cause(error)), *connection.stderr()]
                     raise Unreachable(facts) from None
                 connection.proven = True
-                yield connection, tools
+                connection.calls += 1
+                try:
+                    yield connection, tools
+                finally:
+                    connection.calls -= 1
                 return
 
     async def close(self) -> None:
@@ -155,20 +163,23 @@ class Connections:
                 connection.end()
 
 
-async def _listed(client: Client, server: Server) -> list[ToolInfo]:
-    tools: list[types.Tool] = []
-    cursor = None
-    for _ in range(_MOST_PAGES):
-        page = await client.list_tools(cursor=cursor)
-        tools += page.tools
-        if not (cursor := page.next_cursor):
-            return [_info(tool, server) for tool in tools if server.spec.allows(tool.name)]
+async def _listed(client: Client, server: Server) -> dict[str, types.Tool]:
+    tools: dict[str, types.Tool] = {}
+    cursors: list[str | None] = [None]
+    while len(cursors) <= _MOST_PAGES:
+        page = await client.list_tools(cursor=cursors[-1])
+        tools |= {tool.name: tool for tool in page.tools if server.spec.allows(tool.name)}
+        if page.next_cursor in cursors:  # An empty one is a cursor like any other.
+            return tools
+        cursors.append(page.next_cursor)
     raise ValueError(f"its list of tools goes on for more than {_MOST_PAGES} pages")
 
 
 def _info(tool: types.Tool, server: Server) -> ToolInfo:
-    # A hint is the server's word, so it may add care but never take any away.
-    destructive = tool.annotations and tool.annotations.destructive_hint
+    # By the protocol, a tool is destructive unless it says otherwise. A hint is only the server's word, so none
+    # makes a tool idempotent.
+    hints = tool.annotations or types.ToolAnnotations()
+    destructive = not hints.read_only_hint if hints.destructive_hint is None else hints.destructive_hint
     effect = server.spec.effect or ("irreversible" if destructive else "once")
     return ToolInfo(tool.name, tool.description or "", tool.input_schema, effect)
 

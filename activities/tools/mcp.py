@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from replan.activities.processes.background import Background, result
 from replan.activities.processes.control import Control
-from replan.activities.tools.base import Failed, Outcome, Server, ToolInfo, Unreachable
+from replan.activities.tools.base import LIST_SECONDS, Failed, Outcome, Server, ToolInfo, Unreachable
 from replan.planner.errors import EngineError
 from replan.planner.evidence import Fact
 
 if TYPE_CHECKING:
     from replan.activities.tools.connections import Connections
-
-LIST_SECONDS = 120.0
 
 
 class McpServers:
@@ -29,11 +27,11 @@ class McpServers:
         self._connections: Connections | None = None
         self._closed = False
 
-    def list(self, server: Server, *, timeout: float = LIST_SECONDS) -> list[ToolInfo]:
+    def list(self, server: Server) -> list[ToolInfo]:
         """The tools that the plan may use, by the server's own names for them. Raises Unreachable."""
         connections = self._open()
         try:
-            return result(self._background.start(connections.tools(server)), self._control, timeout)
+            return result(self._background.start(connections.tools(server)), self._control, LIST_SECONDS)
         except TimeoutError:
             raise Unreachable([Fact(server.name, "a list of tools", "timed out")]) from None
 

@@ -14,21 +14,26 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
 NUMBERS = {"type": "object", "properties": {"a": {"type": "number"}, "b": {"type": "number"}}, "required": ["a", "b"]}
+SUM = {"type": "object", "properties": {"sum": {"type": "integer"}}, "required": ["sum"]}
+HINTS = {
+    "wipe": types.ToolAnnotations(destructive_hint=True, read_only_hint=True),
+    "say": types.ToolAnnotations(destructive_hint=False, idempotent_hint=True),
+    "whoami": types.ToolAnnotations(read_only_hint=True),
+    "fail": types.ToolAnnotations(idempotent_hint=True),
+    **dict.fromkeys(("refuse", "hang", "die")),
+}
 TOOLS = [
-    types.Tool(name="add", description="Add two numbers.", input_schema=NUMBERS),
-    types.Tool(name="wipe", input_schema={"type": "object"}, annotations=types.ToolAnnotations(destructive_hint=True)),
-    *(
-        types.Tool(name=name, input_schema={"type": "object"}, annotations=types.ToolAnnotations(idempotent_hint=True))
-        for name in ("say", "whoami", "fail", "refuse", "hang", "die")
-    ),
+    types.Tool(name="add", description="Add two numbers.", input_schema=NUMBERS, output_schema=SUM),
+    *(types.Tool(name=name, input_schema={"type": "object"}, annotations=hints) for name, hints in HINTS.items()),
 ]
+CURSORS = [None, "", "a", "b", None]
 
 
 async def list_tools(context, params):
-    start = int((params and params.cursor) or 0)
-    return types.ListToolsResult(
-        tools=TOOLS[start : start + 2], next_cursor=str(start + 2) if TOOLS[start + 2 :] else None
-    )
+    if os.environ.get("NEVER_LISTS"):
+        await anyio.sleep_forever()
+    page = CURSORS.index(params.cursor if params else None)
+    return types.ListToolsResult(tools=TOOLS[2 * page : 2 * page + 2], next_cursor=CURSORS[page + 1])
 
 
 async def call_tool(context, params):
@@ -47,7 +52,10 @@ async def call_tool(context, params):
         case "refuse":
             raise MCPError(types.INTERNAL_ERROR, "the database is locked")
         case "hang":
-            await anyio.sleep_forever()
+            try:
+                await anyio.sleep_forever()
+            finally:
+                Path(f"{mark}.cancelled").touch()
         case "die":
             os._exit(1)
     text = types.TextContent(text="x" * arguments.get("size", 0) or f"{params.name} spoke")
@@ -63,11 +71,16 @@ async def serve_stdio():
 
 
 def behind_a_gateway(app):
-    """It answers 504 to a call with an argument named `gateway`, and plays an older server at /old."""
+    """It answers 504 to a call with the argument `gateway`, plays an older server at /old, and redirects /to/URL."""
 
     async def gateway(scope, receive, send):
         if scope["type"] != "http" or scope["method"] != "POST":
             return await app(scope | {"path": "/mcp"}, receive, send)
+        if scope["path"].startswith("/to/"):
+            await send(
+                {"type": "http.response.start", "status": 307, "headers": [(b"location", scope["raw_path"][4:])]}
+            )
+            return await send({"type": "http.response.body"})
         first = [await receive()]
         while first[-1].get("more_body"):
             first.append(await receive())

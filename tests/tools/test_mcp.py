@@ -83,9 +83,9 @@ def servers(tmp_path):
         yield servers
 
 
-def test_every_page_is_listed_and_a_hint_only_adds_care(shared):
+def test_every_page_is_listed_and_a_tool_is_destructive_unless_it_says_otherwise(shared):
     tools = shared[0].list(shared[1])
-    assert [tool.effect for tool in tools] == ["once", "irreversible", *["once"] * 6]
+    assert [tool.effect for tool in tools] == [*["irreversible"] * 2, *["once"] * 2, *["irreversible"] * 4]
     assert (tools[0].name, tools[0].description) == ("add", "Add two numbers.")
     assert tools[0].input_schema["required"] == ["a", "b"]
 
@@ -105,6 +105,8 @@ def test_threads_share_one_server_which_gets_the_key_and_its_settings(shared):
 def test_reported_failures(shared):
     assert call(*shared, "fail") == Failed([Fact("box.fail", "a result", "fail spoke")], sent=True)
     assert call(*shared, "refuse") == Failed([Fact("box.refuse", "a result", "the database is locked")], sent=True)
+    unfit = call(*shared, "add", a=1, b=0.5)
+    assert (unfit.sent, unfit.facts[0].where) == (True, "box.add $.sum")
 
 
 def test_a_bad_call_is_not_sent(shared, tmp_path):
@@ -119,6 +121,24 @@ def test_a_time_out_is_in_doubt_and_not_sent_again(shared, tmp_path):
     outcome = call(*shared, "hang", seconds=0.7, mark=str(tmp_path / "mark"))
     assert outcome == NoResult(Fact("box.hang", "a result", "timed out"))
     assert (tmp_path / "mark").read_text() == "called\n"
+    assert eventually((tmp_path / "mark.cancelled").exists)
+
+
+def test_a_redirect_takes_the_headers_to_no_other_origin(servers, port, tmp_path):
+    def by_way_of(host):
+        url = f"http://127.0.0.1:{port}/to/http://{host}:{port}/mcp"
+        return call(servers, server_of(tmp_path, url, headers={"X-Token": "hunter22"}), "whoami")
+
+    assert by_way_of("127.0.0.1").value["token"] == "hunter22"
+    assert not (refused := by_way_of("localhost")).sent
+    assert "not followed" in refused.facts[0].actual
+
+
+def test_a_listing_has_a_time_out_even_if_the_node_has_none(servers, tmp_path, monkeypatch):
+    monkeypatch.setattr("replan.activities.tools.connections.LIST_SECONDS", 0.2)
+    server = server_of(tmp_path, PROGRAM, env={"NEVER_LISTS": "1"})
+    outcome = servers.call(server, "say", {}, idempotency_key="key-1", deadline=None)
+    assert (outcome.sent, outcome.facts[0].actual) == (False, "timed out")
 
 
 def test_only_and_effect(servers, port, tmp_path):
