@@ -5,8 +5,9 @@ import os
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TextIO
 
 from pydantic_core import to_json
@@ -48,8 +49,12 @@ def drop_unread() -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
+def _json(value: Any) -> str:
+    return to_json(value, indent=2 if sys.stdout.isatty() else None, ensure_ascii=True).decode()
+
+
 def print_json(value: Any) -> None:
-    sys.stdout.write(to_json(value, indent=2 if sys.stdout.isatty() else None, ensure_ascii=True).decode() + "\n")
+    print(_json(value))
 
 
 def print_error(error: ReplanError, as_json: bool) -> None:
@@ -69,7 +74,7 @@ def print_error(error: ReplanError, as_json: bool) -> None:
 def print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        say("  ".join(one_line(cell).ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+        print("  ".join(one_line(cell).ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
 @dataclass(frozen=True)
@@ -204,12 +209,25 @@ def print_runs(runs: list[RunSummary]) -> None:
     print_table([("RUN", "STATUS", "STARTED", "TIME", "GOAL"), *rows] if rows else [["There are no runs yet."]])
 
 
-def print_history(entries: list[Entry]) -> None:
-    width = max((len(entry.node or "") for entry in entries), default=0)
-    for entry in filter(None, map(Teller(), entries)):
-        say(f"{clock(entry.at)}  {entry.node or '':{width}}  {one_line(sentence(entry))}")
-        for line in details(entry):
-            say(indented(line, width + 25))
+def print_history(parts: Iterable[list[Entry]], width: int) -> None:
+    teller, second = Teller(), lru_cache(64)(clock)
+    for entries in parts:
+        lines = []
+        for entry in filter(None, map(teller, entries)):
+            lines.append(f"{second(int(entry.at))}  {(entry.node or '').ljust(width)}  {one_line(sentence(entry))}")
+            if "facts" in entry.data or "evidence" in entry.data:
+                lines += (indented(line, width + 25) for line in details(entry))
+        if lines:
+            say("\n".join(lines))
+
+
+def print_history_as_json(parts: Iterable[list[Entry]]) -> None:
+    before = "["
+    for entries in filter(None, parts):
+        listed = _json([{"seq": e.seq, "at": e.at, "node": e.node, "kind": e.kind, **e.data} for e in entries])
+        sys.stdout.write(before + listed[1:-1].rstrip())
+        before = ","
+    print("[]" if before == "[" else "\n" * sys.stdout.isatty() + "]")
 
 
 def print_logs(files: "list[LogFile]") -> None:

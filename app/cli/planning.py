@@ -115,7 +115,7 @@ def graph(
 
         with Ledger() as ledger:
             view = WatchedRun(ledger, ledger.run(subject))
-            nodes, written = view.full(outputs=False).nodes, view.definitions
+            nodes, written = view.full(outputs=False).nodes, {} if json else view.written.definitions
     if json:
         listed = {id: {"goal": node.goal, "needs": node.needs, "state": node.state} for id, node in nodes.items()}
         print_json({"nodes": listed, "edges": [[need, id] for id, node in nodes.items() for need in node.needs]})

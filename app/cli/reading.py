@@ -40,14 +40,16 @@ def history(
     json: Json = False,
 ) -> None:
     """Show what happened in a run, in order."""
-    from replan.api import runs as api
+    from replan.activities.ledger.store import Ledger
     from replan.cli import output
+    from replan.views.history import in_parts
 
-    entries = api.history(run, node)
-    if json:
-        output.print_json([{"seq": e.seq, "at": e.at, "node": e.node, "kind": e.kind, **e.data} for e in entries])
-    else:
-        output.print_history(entries)
+    with Ledger() as ledger:
+        parts, width = in_parts(ledger, run, node)
+        if json:
+            output.print_history_as_json(parts)
+        else:
+            output.print_history(parts, width)
 
 
 def logs(

@@ -5,17 +5,13 @@ from replan.console.searches import funnel
 from replan.console.texts import action_text, fact_texts, line
 from replan.planner.run.messages import Entry, split_id
 from replan.views.asks import explained, unreadable
-from replan.views.dossier import blocked_by, effects, tried_before
+from replan.views.dossier import effects, tried_before
 from replan.views.model import Escalation
 from replan.views.reasons import effect_of, meaning_of
 from replan.views.searches import behind
-from replan.views.watched import Definition, WatchedRun
+from replan.views.watched import Definition, WatchedRun, is_routine
 
 _MOST_TRIED, _MOST_BLOCKED = 12, 6
-
-
-def can_undo(view: WatchedRun) -> bool:
-    return any(node.state == "verified" and view.definition(id).get("undo") for id, node in view.nodes.items())
 
 
 def bare_case(escalation: Escalation, error: Exception) -> Case:
@@ -50,7 +46,8 @@ def case(view: WatchedRun, escalation: Escalation) -> Case:
     known = id in view.nodes
     entries = view.ledger.entries(view.run.id, node=id) if id else []
     search = behind(view.ledger, escalation)
-    tried, blocked = tried_before(view.notable, escalation, search), blocked_by(view.nodes, escalation)
+    tried = [entry for entry in tried_before(view, escalation, search) if not is_routine(entry)]
+    blocked = view.shape.blocked_by(escalation)
     return Case(
         run=view.run.id,
         run_goal=view.run.goal,
@@ -71,7 +68,7 @@ def case(view: WatchedRun, escalation: Escalation) -> Case:
         blocked_total=len(blocked),
         answers=effects(view, escalation, search),
         budget=view.budget.model_dump(),
-        can_undo=can_undo(view),
+        can_undo=view.can_undo(),
     )
 
 

@@ -24,6 +24,9 @@ class Page(Model, Generic[T]):
     pages: int
     total: int
 
+    def holding(self, items: list[R]) -> "Page[R]":
+        return Page(items=items, page=self.page, pages=self.pages, total=self.total)
+
 
 def page_of(every: Sequence[R], page: int, size: int, show: Callable[[R], T]) -> Page[T]:
     pages = max(1, -(-len(every) // size))

@@ -1,34 +1,23 @@
 """A run's nodes: as rows of a table, as pages of a graph, and one in full."""
 
 import json
-from collections import Counter
-from collections.abc import Iterable
 
+from replan.activities.ledger import reading
 from replan.activities.ledger.store import Receipt, is_digest
 from replan.activities.processes.commands import tail
 from replan.console.cases import case
 from replan.console.models import Box, CheckResult, Evidence, Excerpt, Log, Logs, Node, NodeRow, Page, page_of
 from replan.console.texts import ACTION_KEYS, action_text, as_yaml, fact_texts, line, shortened
 from replan.planner.errors import BadInput, nearest
-from replan.planner.run.messages import child_id, split_id
+from replan.planner.run.messages import split_id
 from replan.views.history import history
 from replan.views.logs import log_files
 from replan.views.model import NodeStatus
-from replan.views.watched import WatchedRun
+from replan.views.watched import WatchedRun, label
 from replan.views.words import Teller, fact_text, sentence
 
 EXCERPT_BYTES = 64 * 1024
 _ROWS, _MOST_HISTORY, _MOST_NAMED = 100, 100, 20
-_MOST_BOXES, _MOST_EDGES = 80, 160
-"""A page of the graph. The time to lay one out grows faster than its edges."""
-
-
-def label(node: NodeStatus) -> str:
-    return "accepted" if node.override else "skipped" if node.skipped else node.state
-
-
-def tally(nodes: Iterable[NodeStatus]) -> dict[str, int]:
-    return dict(Counter(map(label, nodes)))
 
 
 def _waiting(view: WatchedRun) -> set[str]:
@@ -45,50 +34,45 @@ def _row(view: WatchedRun, id: str, waiting: set[str]) -> NodeRow:
         origin=node.origin,
         waits=id in waiting,
         problem=fact_text(node.facts[0]) if node.facts and not node.override else None,
-        items=None if node.items is None else tally(view.nodes[child_id(id, i)] for i in range(node.items)),
+        items=None if node.items is None else view.tally(id),
     )
 
 
 def rows(view: WatchedRun, page: int, wanted: str | None, search: str) -> Page[NodeRow]:
     waiting, search = _waiting(view), search.casefold()
-    ids = [
-        id
-        for id, node in view.nodes.items()
-        if (not wanted or label(node) == wanted) and (search in id.casefold() or search in node.goal.casefold())
-    ]
+    ids = [id for id, node in view.nodes.items() if label(node) == wanted] if wanted else list(view.nodes)
+    if search:
+        ids = [id for id in ids if search in id.casefold() or search in view.nodes[id].goal.casefold()]
     return page_of(ids, page, _ROWS, lambda id: _row(view, id, waiting))
 
 
-def boxes(view: WatchedRun, page: int | None, around: str | None) -> Page[Box]:
+def boxes(view: WatchedRun, page: int | None, around: str | None, near: bool) -> Page[Box]:
     """Without `page`, the one that holds `around`, or else the node that most deserves a look."""
-    graph, waiting = view.graph, _waiting(view)
-    pages: list[dict[str, list[str]]] = [{}]
-    edges = 0
-    for id in graph:
-        needs = [need for need in graph.pred[id] if need in pages[-1]]
-        if len(pages[-1]) == _MOST_BOXES or (edges := edges + len(needs)) > _MOST_EDGES:
-            pages.append({})
-            needs, edges = [], 0
-        pages[-1][id] = needs
+    shape, waiting = view.shape, _waiting(view)
+    focus = split_id(around)[0] if around and around in view.nodes else None
     if page is None:
-        focus = split_id(around)[0] if around in view.nodes and around else _most_urgent(view, waiting)
-        page = next((number for number, ids in enumerate(pages, 1) if focus in ids), 1)
-    page = min(page, len(pages))
-    shown = pages[page - 1]
-    inside = Counter(end for id, needs in shown.items() for need in needs for end in (id, need))
+        wanted = focus or _most_urgent(view, waiting)
+        page = next((number for number, ids in enumerate(shape.pages, 1) if wanted in ids), 1)
+    page = min(page, len(shape.pages))
+    shown = dict.fromkeys(shape.near(focus) if near and focus and len(shape.pages) > 1 else shape.pages[page - 1])
     items = [
-        Box(**dict(_row(view, id, waiting)), needs=needs, elsewhere=len(graph.pred[id]) + len(graph[id]) - inside[id])
-        for id, needs in shown.items()
+        Box(
+            **dict(_row(view, id, waiting)),
+            needs=[need for need in dict.fromkeys(shape.needs[id]) if need in shown],
+            elsewhere=len({*shape.needs[id], *shape.after[id]} - shown.keys()),
+        )
+        for id in shown
     ]
-    return Page(items=items, page=page, pages=len(pages), total=len(graph))
+    return Page(items=items, page=page, pages=len(shape.pages), total=len(shape.needs))
 
 
 def _most_urgent(view: WatchedRun, waiting: set[str]) -> str | None:
     def calm(id: str) -> tuple[bool, ...]:
         state = view.nodes[id].state
-        return id not in waiting, state != "failed", state != "executing", state == "verified"
+        return state != "failed", state != "executing", state == "verified"
 
-    return min(view.graph, key=calm, default=None)
+    ids = [id for page in view.shape.pages for id in page]
+    return min([id for id in ids if id in waiting] or ids, key=calm, default=None)
 
 
 def _known(view: WatchedRun, id: str) -> NodeStatus:
@@ -156,9 +140,8 @@ def output(view: WatchedRun, id: str) -> Excerpt:
     _known(view, id)
     receipt = _last_finished(view, id)
     packed = (receipt.output if receipt else None) or "null"
-    content = view.ledger.get(view.run.id, packed) if is_digest(packed) else packed.encode()
-    text = content[:EXCERPT_BYTES].decode(errors="ignore")
-    return Excerpt(text=text, bytes=len(content), cut=len(content) > EXCERPT_BYTES)
+    start, size = reading.head(view.ledger, view.run.id, packed, EXCERPT_BYTES)
+    return Excerpt(text=start.decode(errors="ignore"), bytes=size, cut=size > EXCERPT_BYTES)
 
 
 def logs(view: WatchedRun, id: str, attempt: int | None) -> Logs:

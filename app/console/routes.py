@@ -6,14 +6,15 @@ from fastapi import APIRouter, Depends, Query
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 
+from replan.activities.ledger import reading
 from replan.activities.ledger.store import Ledger
 from replan.console import models, nodes, runs, searches
 from replan.console.cases import bare_case, case
 from replan.console.models import Page, page_of
 from replan.console.steering import Steering
-from replan.console.texts import line
-from replan.console.watchlist import Watchlist
+from replan.views import summary
 from replan.views.model import Escalation
+from replan.views.watchlist import Watchlist
 from replan.views.words import printable
 
 Number = Annotated[int, Query(ge=1)]
@@ -48,15 +49,13 @@ def routes(ledger: Ledger) -> APIRouter:
     )
 
     @api.get("/runs")
-    def list_runs(page: Number = 1) -> Page[models.RunRow]:
-        """Every run: those that have not ended first, then the newest."""
-        found = sorted(watched.summaries(), key=lambda run: run.status in ("verified", "aborted"))
-        return page_of(found, page, 50, runs.row)
+    def list_runs(page: Number = 1, search: str = "") -> Page[models.RunRow]:
+        """The runs that have this text in their id or goal: those that have not ended first, then the newest."""
+        return runs.rows(ledger, page, search)
 
     @api.get("/inbox")
     def inbox(page: Number = 1, size: Annotated[int, Query(ge=1, le=20)] = 10) -> Page[models.Case]:
         """What waits for a person in every run, oldest first."""
-        found = sorted((each for run in watched.summaries() for each in run.escalations), key=lambda each: each.at)
 
         def show(escalation: Escalation) -> models.Case:
             try:
@@ -65,12 +64,12 @@ def routes(ledger: Ledger) -> APIRouter:
             except Exception as error:
                 return bare_case(escalation, error)
 
-        return page_of(found, page, size, show)
+        return page_of(summary.waiting(ledger), page, size, show)
 
     @api.get("/inbox/count")
     def count_inbox() -> int:
         """How many escalations are open in every run."""
-        return sum(len(run.escalations) for run in watched.summaries())
+        return sum(reading.open_counts(ledger).values())
 
     @api.get("/runs/{run}")
     def read_run(run: str) -> models.Run:
@@ -79,10 +78,15 @@ def routes(ledger: Ledger) -> APIRouter:
             return runs.overview(view)
 
     @api.get("/runs/{run}/graph")
-    def read_graph(run: str, page: MaybeNumber = None, around: str | None = None) -> Page[models.Box]:
-        """A page of the graph, with each `for_each` as one node. By default, the page of `around` or of the trouble."""
+    def read_graph(
+        run: str, page: MaybeNumber = None, around: str | None = None, near: bool = False
+    ) -> Page[models.Box]:
+        """A page of the graph, with each `for_each` as one node. By default, the page of `around` or of the trouble.
+
+        With `near`, a graph of several pages gives `around` with its nearest ancestors and descendants instead.
+        """
         with watched.open(run) as view:
-            return nodes.boxes(view, page, around)
+            return nodes.boxes(view, page, around, near)
 
     @api.get("/runs/{run}/nodes")
     def list_nodes(run: str, page: Number = 1, label: str | None = None, search: str = "") -> Page[models.NodeRow]:
@@ -121,22 +125,22 @@ def routes(ledger: Ledger) -> APIRouter:
             return nodes.logs(view, node, attempt)
 
     @api.get("/runs/{run}/timeline")
-    def read_timeline(run: str, page: Number = 1) -> models.Timeline:
-        """When each node's attempts began and ended."""
+    def read_timeline(run: str, page: MaybeNumber = None, around: str | None = None) -> models.Timeline:
+        """When each node's attempts began and ended. By default, the page of `around`, or the first."""
         with watched.open(run) as view:
-            return runs.timeline(view, page)
+            return runs.timeline(view, page, around)
 
     @api.get("/runs/{run}/history")
     def read_history(run: str, page: Number = 1, routine: bool = False) -> Page[models.Line]:
         """What happened, newest first. `routine` adds every ordinary change of state."""
         with watched.open(run) as view:
-            return page_of((view.entries if routine else view.notable)[::-1], page, 100, line)
+            return runs.history(view, page, routine)
 
     @api.get("/runs/{run}/revisions")
     def read_revisions(run: str, page: Number = 1) -> Page[models.Change]:
         """Each node that a bridge added, changed or dropped, before and after."""
         with watched.open(run) as view:
-            return page_of(view.edits, page, 25, runs.change)
+            return page_of(view.written.edits, page, 25, runs.change)
 
     @api.get("/runs/{run}/quarantine")
     def read_quarantine(run: str, page: Number = 1) -> Page[models.Quarantined]:

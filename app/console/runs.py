@@ -7,18 +7,32 @@ from itertools import zip_longest
 from typing import Any
 from urllib.parse import quote
 
-from replan.console.cases import can_undo, case
-from replan.console.models import Allowance, Change, DiffRow, Quarantined, Run, RunRow, Timeline, Track, page_of
-from replan.console.nodes import label, tally
+from replan.activities.ledger import reading
+from replan.activities.ledger.store import Ledger
+from replan.console.cases import case
+from replan.console.models import (
+    Allowance,
+    Change,
+    DiffRow,
+    Line,
+    Page,
+    Quarantined,
+    Run,
+    RunRow,
+    Timeline,
+    Track,
+    page_of,
+)
 from replan.console.texts import as_yaml, line, shortened
 from replan.planner.run.messages import DONE_WHEN
 from replan.views.funnel import cost_texts
 from replan.views.model import RunSummary
-from replan.views.watched import Edit, WatchedRun
+from replan.views.summary import Outline
+from replan.views.watched import Edit, WatchedRun, label
 from replan.workflows.embedded.server import ui_url
 from replan.workflows.payloads import workflow_id
 
-_MOST_WAITING, _TRACKS = 6, 30
+_MOST_WAITING, _TRACKS, _RUNS, _LINES = 6, 30, 50, 100
 _PER = {"repairs": "failed node, by a proposer"}
 
 
@@ -33,6 +47,16 @@ def row(run: RunSummary) -> RunRow:
     )
 
 
+def rows(ledger: Ledger, page: int, search: str) -> Page[RunRow]:
+    ended, search = reading.run_ids(ledger), search.casefold()
+    if search:
+        found = {id for id, goal in reading.goals(ledger) if search in id.casefold() or search in goal.casefold()}
+        ended = {id: ended[id] for id in ended if id in found}
+    ids = page_of(sorted(ended, key=ended.__getitem__), page, _RUNS, str)
+    outlines = Outline.of_each(ledger, reading.runs_named(ledger, ids.items))
+    return ids.holding([row(each.summary()) for each in outlines])
+
+
 def overview(view: WatchedRun) -> Run:
     summary = view.summary()
     spent = asdict(view.spent) | {"deadline": summary.seconds}
@@ -41,18 +65,18 @@ def overview(view: WatchedRun) -> Run:
         **dict(row(summary)),
         seq=view.seq,
         workspace=view.context.workspace,
-        tally=tally(node for id, node in view.nodes.items() if id != DONE_WHEN),
+        tally=view.tally(),
         done_when=label(view.nodes[DONE_WHEN]) if DONE_WHEN in view.nodes else None,
         waiting=list(waiting)[:_MOST_WAITING],
         cases=[case(view, each) for each in summary.escalations if each.node not in view.nodes],
-        revisions=view.revisions,
+        revisions=len(view.bridges),
         budgets=[
             Allowance(name=name, spent=spent.get(name) or 0, ceiling=ceiling, per=_PER.get(name))
             for name, ceiling in view.budget.model_dump(exclude={"samples"}).items()  # Samples are not used up.
         ],
         cost=cost_texts(view.spent),
         quarantined=len(view.quarantine),
-        can_undo=can_undo(view),
+        can_undo=view.can_undo(),
         temporal_url=_temporal_url(view),
     )
 
@@ -65,9 +89,22 @@ def _temporal_url(view: WatchedRun) -> str | None:
     return f"{base}/namespaces/{quote(namespace, safe='')}/workflows/{quote(workflow_id(view.run), safe='')}"
 
 
-def timeline(view: WatchedRun, page: int) -> Timeline:
-    tracks = page_of(list(view.spans), page, _TRACKS, lambda id: Track(node=id, spans=view.spans[id]))
+def timeline(view: WatchedRun, page: int | None, around: str | None) -> Timeline:
+    every = view.attempted()
+    page = page or (every.index(around) // _TRACKS + 1 if around and around in every else 1)
+    ids = page_of(every, page, _TRACKS, str)
+    tracks = ids.holding([Track(node=id, spans=spans) for id, spans in view.spans(ids.items).items()])
     return Timeline(**dict(tracks), now=view.working_time(), pauses=view.pauses)
+
+
+def history(view: WatchedRun, page: int, routine: bool) -> Page[Line]:
+    if not routine:
+        return page_of(view.notable()[::-1], page, _LINES, line)
+    numbers = page_of(range(view.seq, 0, -1), page, _LINES, int)
+    entries = reading.between(
+        view.ledger, view.run.id, min(numbers.items, default=1) - 1, max(numbers.items, default=0)
+    )
+    return numbers.holding(list(map(line, reversed(entries))))
 
 
 def change(edit: Edit) -> Change:

@@ -7,16 +7,17 @@ from contextlib import contextmanager
 from typing import Any
 
 from replan.activities.ledger.store import Ledger
-from replan.client import fitness
+from replan.client import fitness, variables
 from replan.client.answers import make_answer
 from replan.client.background import drive_in_background
 from replan.client.drive import drive
-from replan.console.cases import can_undo
 from replan.console.models import Reply, Result
 from replan.planner.errors import BadInput, EngineError
 from replan.planner.plan.load import load_bridge
 from replan.planner.run.messages import Answer
 from replan.views.watched import WatchedRun
+
+_MOST_NAMED = 5
 
 
 class Steering:
@@ -37,7 +38,7 @@ class Steering:
 
     def answer(self, run: str, escalation: str | None, reply: Reply) -> Result:
         with self._alone_with(run) as view:
-            if reply.undo and not can_undo(view):
+            if reply.undo and not view.can_undo():
                 raise BadInput("no verified node has an `undo` action")
             if reply.undo and (obstacle := _obstacle(view, f"replan cancel {run} --undo")) and not view.is_driven():
                 raise BadInput(f"The console cannot run the undo actions. {obstacle}")
@@ -89,5 +90,10 @@ def _obstacle(view: WatchedRun, command: str) -> str | None:
     if not context.on_workers and (lack := fitness.obstacle(context, has_functions=False)):
         return f"The run {lack}." + (
             "" if fitness.needs_its_program(context) else f" In a shell that has it, run: {command}"
+        )
+    if not context.on_workers and (changed := variables.changed(context.variables)):
+        names = ", ".join(f"${name}" for name in changed[:_MOST_NAMED])
+        return (
+            f"The run reads {names}, which the console does not have as the run had. In the right shell, run: {command}"
         )
     return None

@@ -18,6 +18,8 @@ COLOURS = {
     "failed": "#ef9a9a",
     "invalidated": "#d7ccc8",
 }
+_NOT_PLAIN = re.compile(r"[^\w .,/()'+-]")
+_QUOTED = re.compile(r'["\\]')
 
 
 def search_labels(written: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
@@ -45,7 +47,7 @@ def mermaid(nodes: Mapping[str, NodeStatus], with_state: bool, labels: Mapping[s
     boxes, edges = _parts(nodes, with_state, labels)
     out = ["flowchart TD"]
     for name, lines, node in boxes:
-        label = "<br>".join(re.sub(r"[^\w .,/()'+-]", lambda c: f"#{ord(c[0])};", line) for line in lines)
+        label = "<br>".join(_NOT_PLAIN.sub(lambda c: f"#{ord(c[0])};", line) for line in lines)
         out.append(f'  {name}["{label}"]' + f":::{node.state}" * with_state)
     out += [f"  {need} --> {name}" for need, name in edges]
     out += [f"  classDef {state} fill:{colour},color:#000" for state, colour in COLOURS.items() if with_state]
@@ -56,6 +58,6 @@ def dot(nodes: Mapping[str, NodeStatus], with_state: bool, labels: Mapping[str, 
     boxes, edges = _parts(nodes, with_state, labels)
     out = ["digraph plan {", '  node [shape=box, style="rounded,filled", fillcolor=white];']
     for name, lines, node in boxes:
-        label = "\\n".join(re.sub(r'["\\]', r"\\\g<0>", line).replace("&", "&amp;") for line in lines)
+        label = "\\n".join(_QUOTED.sub(r"\\\g<0>", line).replace("&", "&amp;") for line in lines)
         out.append(f'  {name} [label="{label}"' + f', fillcolor="{COLOURS[node.state]}"' * with_state + "];")
     return "\n".join([*out, *(f"  {need} -> {name};" for need, name in edges), "}"])

@@ -3,12 +3,11 @@
 import json
 import shlex
 import time
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from math import ceil
 from typing import Any
 
+from replan.activities.ledger import reading, tables
 from replan.activities.ledger.context import Context
 from replan.activities.ledger.store import Ledger
 from replan.planner.errors import BadInput
@@ -16,10 +15,12 @@ from replan.planner.evidence import CheckRecord, Fact
 from replan.planner.plan.actions import Action
 from replan.planner.plan.model import Budget
 from replan.planner.run.messages import DONE_WHEN, REQUIRES, Entry, child_id, split_id
+from replan.planner.walks import breadth_first
 from replan.views.asks import explained
 from replan.views.model import Asked, Escalation, NodeStatus, Spent
 from replan.views.reasons import ARGUMENTS, effect_of, meaning_of
 from replan.views.searches import Search, behind, checked
+from replan.views.shape import Shape
 from replan.views.status import STATES, RunView
 from replan.views.words import Teller, details, sentence
 
@@ -103,7 +104,7 @@ class Dossier:
 def dossier(ledger: Ledger, run: str, escalation: str | None = None) -> Dossier:
     """Without an id: the oldest open escalation or, with none open, the last."""
     found = ledger.run(run)
-    entries = ledger.entries(run)
+    entries = ledger.entries(run, kinds=("escalated", "answered", "withdrawn", "bridge"))
     closings = {entry.data["id"]: entry for entry in entries if entry.kind in ("answered", "withdrawn")}
     ids = [entry.data["id"] for entry in entries if entry.kind == "escalated"]
     still_open = [id for id in ids if id not in closings]
@@ -112,16 +113,18 @@ def dossier(ledger: Ledger, run: str, escalation: str | None = None) -> Dossier:
     if (id := escalation or (still_open or ids[-1:])[0]) not in ids:
         raise BadInput(f"run {run} has no escalation '{id}'; it has {', '.join(ids[-10:])}")
 
-    closing, view = closings.get(id), RunView(ledger, found)
-    entries = [entry for entry in entries if entry.seq < closing.seq] if closing else entries
-    for entry in entries:
-        view.apply(entry)
+    closing = closings.get(id)
+    view = _view(ledger, found, closing)
+    if id not in view.escalations:  # It was closed a moment ago.
+        return dossier(ledger, run, id)
+    entries = [entry for entry in entries if entry.seq <= view.seq]
     subject, nodes = explained(ledger, view.escalations[id]), view.nodes
     node = nodes.get(subject.node or "", NodeStatus())
     definition, budget = _standing(json.loads(ledger.get(run, found.plan)), entries, subject.node)
-    ancestors, blocked = _ancestors(nodes, subject.node), blocked_by(nodes, subject)
+    shape = Shape(nodes)
+    ancestors, blocked = _ancestors(nodes, shape, subject.node), shape.blocked_by(subject)
     search = behind(ledger, subject, before=closing.seq if closing else None)
-    tried = tried_before(entries, subject, search)
+    tried = tried_before(view, subject, search)
     action_keys = {spec.alias or name for name, spec in Action.model_fields.items()}
     return Dossier(
         run=run,
@@ -156,6 +159,22 @@ def dossier(ledger: Ledger, run: str, escalation: str | None = None) -> Dossier:
     )
 
 
+class _FromTheStart(RunView):
+    takes_snapshots = False
+
+
+def _view(ledger: Ledger, run: tables.Run, before: Entry | None) -> RunView:
+    view = RunView(ledger, run)
+    if not before:
+        view.catch_up()
+        return view
+    if view.seq >= before.seq:  # Its snapshot is of a later moment.
+        view = _FromTheStart(ledger, run)
+    for entry in reading.between(ledger, run.id, view.seq, before.seq - 1):
+        view.apply(entry)
+    return view
+
+
 def _sealed(ledger: Ledger, run: str, search: Search) -> dict[int, CheckRecord]:
     stopped = [each for each in search.candidates.values() if each.verdicts.get("sealed") in ("fail", "unknown")]
     return {each.index: check for each in stopped[:MOST_NAMED] for check in checked(ledger, run, each)[0][-1:]}
@@ -173,41 +192,13 @@ def _standing(plan: dict[str, Any], entries: list[Entry], id: str | None) -> tup
     return definition, budget
 
 
-def _reach(first: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> list[str]:
-    """Breadth first. networkx would take longer to import than this takes on the largest plan."""
-    seen = dict.fromkeys(first)
-    queue = deque(seen)
-    while queue:
-        fresh = [other for other in dict.fromkeys(neighbours(queue.popleft())) if other not in seen]
-        seen |= dict.fromkeys(fresh)
-        queue += fresh
-    return list(seen)
-
-
-def _ancestors(nodes: dict[str, NodeStatus], id: str | None) -> list[str]:
+def _ancestors(nodes: dict[str, NodeStatus], shape: Shape, id: str | None) -> list[str]:
     """The verified work that leads to a node. An item of a `for_each` is listed only if it is an override."""
-    if id is None or id in (DONE_WHEN, REQUIRES):
-        needed = {need for node in nodes.values() for need in node.needs}
-        first = [each for each in nodes if each not in needed and "[" not in each and each != DONE_WHEN]
-    else:
-        first = nodes[split_id(id)[0]].needs
-    found = _reach(first, lambda each: nodes[each].needs)
+    first = shape.ends if id is None or id in (DONE_WHEN, REQUIRES) else nodes[split_id(id)[0]].needs
+    found = [*dict.fromkeys(first), *breadth_first(first, lambda each: nodes[each].needs)]
     items = (child_id(each, index) for each in found for index in range(nodes[each].items or 0))
     found += [item for item in items if nodes[item].override]
     return sorted((each for each in found if nodes[each].state == "verified"), key=lambda e: not nodes[e].override)
-
-
-def blocked_by(nodes: dict[str, NodeStatus], escalation: Escalation) -> list[str]:
-    """What cannot go on without an answer, nearest first."""
-    id = escalation.node
-    if id is None or escalation.about_requires:
-        return [each for each, node in nodes.items() if node.state not in ("verified", "executing") and each != id]
-    after = defaultdict(list)
-    for each, node in nodes.items():
-        for need in node.needs:
-            after[need].append(each)
-    found = _reach([id, split_id(id)[0], *([DONE_WHEN] if DONE_WHEN in nodes else [])], after.__getitem__)
-    return sorted(found[1:], key=lambda each: each == DONE_WHEN)
 
 
 def _link(view: RunView, id: str) -> Link:
@@ -217,7 +208,7 @@ def _link(view: RunView, id: str) -> Link:
     return Link(id, node.goal, node.override, node.skipped, node.items, checks, digests, notes)
 
 
-def tried_before(entries: list[Entry], escalation: Escalation, search: Search | None) -> list[Entry]:
+def tried_before(view: RunView, escalation: Escalation, search: Search | None) -> list[Entry]:
     """The history of the node, and of the failures whose bridges shaped it, without the bare changes of state.
 
     The candidates of `search` are left out, since they are shown as a funnel.
@@ -225,12 +216,13 @@ def tried_before(entries: list[Entry], escalation: Escalation, search: Search | 
     id = escalation.node
     name = split_id(id or "")[0]
     subjects = {id, name} | ({REQUIRES} if escalation.about_requires else set())
-    for entry in reversed(entries):
-        if entry.kind == "bridge" and any(each in entry.data["nodes"] for each in subjects):
+    for entry in reversed(view.ledger.entries(view.run.id, kinds=["bridge"])):
+        if entry.seq <= view.seq and any(each in entry.data["nodes"] for each in subjects):
             subjects.add(entry.node)
+    entries = (each for each in reading.about(view.ledger, view.run.id, subjects) if each.seq <= view.seq)
     return [
         entry
-        for entry in filter(None, map(Teller(), (each for each in entries if each.node in subjects)))
+        for entry in filter(None, map(Teller(), entries))
         if entry.kind not in (*STATES, "status", "quarantined")
         and not (search and entry.kind in ("sample", "candidate") and entry.data.get("search") == search.id)
         and not (entry.kind == "escalated" and entry.data["id"] == escalation.id)

@@ -1,18 +1,30 @@
 """A run's history."""
 
 import json
+from collections.abc import Iterator
 
+from replan.activities.ledger import reading
 from replan.activities.ledger.store import Ledger
 from replan.planner.errors import BadInput, nearest
 from replan.planner.run.messages import CANDIDATE, PROPOSER, Entry
 from replan.views.status import RunView
 
 _ERRANDS = {PROPOSER: "sample", CANDIDATE: "vetted"}
+_PART = 5000
 
 
 def require_node(ledger: Ledger, run: str, node: str) -> None:
     if not ledger.entries(run, node=node or "@") and node not in (nodes := RunView(ledger, ledger.run(run)).nodes):
         raise BadInput(f"run {run} has no node '{node}'{nearest(node, nodes)}")
+
+
+def in_parts(ledger: Ledger, run: str, node: str | None) -> tuple[Iterator[list[Entry]], int]:
+    """The history as it stands now, to be read a part at a time, and the length of the longest id in it."""
+    if node:
+        entries = history(ledger, run, node)
+        return iter([entries]), max((len(entry.node or "") for entry in entries), default=0)
+    last, longest = reading.extent(ledger, ledger.run(run).id)
+    return (reading.between(ledger, run, after, min(after + _PART, last)) for after in range(0, last, _PART)), longest
 
 
 def history(ledger: Ledger, run: str, node: str | None = None) -> list[Entry]:

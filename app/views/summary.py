@@ -1,10 +1,11 @@
 """A run's standing and open escalations, read without touching its nodes."""
 
 import time
+from collections.abc import Iterable
 from functools import cached_property
 
 from replan.activities.home import is_held
-from replan.activities.ledger import tables
+from replan.activities.ledger import reading, tables
 from replan.activities.ledger.context import Context
 from replan.activities.ledger.roster import Roster
 from replan.activities.ledger.store import Ledger
@@ -31,10 +32,15 @@ class Outline:
 
     @classmethod
     def read(cls, ledger: Ledger, run: tables.Run) -> "Outline":
-        outline = cls(ledger, run)
-        for entry in ledger.entries(run.id, kinds=_KINDS):
-            outline.apply(entry)
-        return outline
+        return cls.of_each(ledger, [run])[0]
+
+    @classmethod
+    def of_each(cls, ledger: Ledger, runs: Iterable[tables.Run]) -> "list[Outline]":
+        outlines = {run.id: cls(ledger, run) for run in runs}
+        for id, entries in reading.entries_by_run(ledger, list(outlines), _KINDS).items():
+            for entry in entries:
+                outlines[id].apply(entry)
+        return list(outlines.values())
 
     @property
     def ended(self) -> bool:
@@ -83,12 +89,18 @@ class Outline:
 
 def summaries(ledger: Ledger) -> list[RunSummary]:
     """Every run, newest first."""
-    return [Outline.read(ledger, run).summary() for run in ledger.runs()]
+    return [outline.summary() for outline in Outline.of_each(ledger, ledger.runs())]
+
+
+def waiting(ledger: Ledger, runs: Iterable[tables.Run] | None = None) -> list[Escalation]:
+    """What waits for a person in these runs, or else in every run, oldest first."""
+    runs = reading.runs_named(ledger, list(reading.open_counts(ledger))) if runs is None else runs
+    outlines = Outline.of_each(ledger, runs)
+    return sorted((each for outline in outlines for each in outline.escalations.values()), key=lambda each: each.at)
 
 
 def open_escalations(ledger: Ledger) -> list[Escalation]:
-    """What waits for a person in every run, oldest first."""
+    """The same, with what each `ask` asked."""
     from replan.views.asks import explained
 
-    found = (explained(ledger, each) for run in summaries(ledger) for each in run.escalations)
-    return sorted(found, key=lambda each: each.at)
+    return [explained(ledger, each) for each in waiting(ledger)]

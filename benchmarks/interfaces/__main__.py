@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
 
+from loguru import logger
+
 from benchmarks.interfaces import agent, console, reading
 from benchmarks.interfaces.cases import CASES, prepared
 from benchmarks.interfaces.timing import MEMORY, Rows
@@ -41,6 +43,7 @@ def main() -> None:
     options = parser.parse_args()
     if "console" in options.parts and not shutil.which("chromium"):
         parser.error("the console's part needs chromium on PATH")
+    logger.remove()
     WORK.mkdir(parents=True, exist_ok=True)
     with nullcontext(options.home) if options.home else tempfile.TemporaryDirectory(dir=WORK) as root:
         places = {case: prepared(case, Path(root).resolve()) for case in CASES if case.name in options.cases}

@@ -13,8 +13,7 @@ import pytest
 from replan.activities.ledger.store import Ledger
 from replan.cli import output
 from replan.console import routes
-from replan.console.watchlist import Watchlist
-from replan.views.model import Escalation, RunSummary
+from replan.views.model import Escalation
 from support.cli import until
 
 
@@ -104,6 +103,16 @@ def test_without_the_secrets_an_answer_is_recorded_and_nothing_runs(cli, console
     assert cli.lines("ran") == ["8"]
 
 
+@pytest.mark.own_worker
+def test_a_run_does_not_go_on_with_the_consoles_value_of_a_variable(cli, console):
+    cli.run("nodes: {a: {run: 'echo ${STAGE:-live} >> ran', approve: true}}", code=3, env={"STAGE": "trial"})
+    result = console.answer(cli.id, "e1", choice="approve").json()
+    assert result["needs_resume"]
+    assert "$STAGE" in result["message"]
+    cli("resume", cli.id, env={"STAGE": "trial"})
+    assert cli.lines("ran") == ["trial"]
+
+
 def test_large_things_come_in_pages_and_tails_and_a_budget_follows_its_answer(cli, console):
     chain = {f"n{i}": {"run": "true", "when": "false", "needs": [f"n{i - 1}"] * bool(i)} for i in range(100)}
     group = {"for_each": list(range(120)), "run": "true", "when": "item < 0"}
@@ -154,6 +163,6 @@ def test_an_escalation_that_cannot_be_read_does_not_hide_the_others(cli, monkeyp
         monkeypatch.setattr("replan.views.searches.behind", lambda *_: {}[0])
         output.print_inbox([lost, replace(lost, id="e2")])
         assert capsys.readouterr().out.count("could not be read") == 2
-        monkeypatch.setattr(Watchlist, "summaries", lambda _: [RunSummary("gone", "", "waiting", 0, 0, [lost])])
+        monkeypatch.setattr("replan.views.summary.waiting", lambda _: [lost])
         inbox = next(each.endpoint for each in routes.routes(ledger).routes if each.path.endswith("/inbox"))
         assert list(inbox().items[0].answers) == ["retry", "abort"]

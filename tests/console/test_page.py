@@ -94,6 +94,25 @@ def test_markup_and_escapes_stay_text_and_an_override_is_no_pass(cli, console, p
     expect(page.locator(".title .badge")).to_have_text("aborted")
 
 
+def test_in_a_large_plan_a_node_stands_among_its_neighbours_and_any_page_can_be_reached(cli, page):
+    nodes = {f"n{i}": {"run": "true", "when": "false"} for i in range(170)}
+    nodes["n100"] = {"run": "false", "needs": ["n0"]}
+    nodes["n169"]["needs"] = ["n100"]
+    cli.run({"goal": f"Sort the Äpfel of {cli.id}", "nodes": nodes}, code=3)
+
+    page.get_by_label("Find a run").fill(f"äpfel of {cli.id}")
+    expect(page.locator(".runs tbody tr")).to_have_count(1)
+    page.get_by_role("link", name=cli.id, exact=True).click()
+    expect(page.locator(".box strong")).to_have_text(["n0", "n100", "n169"])
+    page.get_by_role("link", name="All, in pages").click()
+    expect(page.locator(".box")).to_have_count(80)
+    page.get_by_label("Page", exact=True).fill("3")
+    page.keyboard.press("Enter")
+    expect(page.locator(".box")).to_have_count(10)
+    tab(page, "Timeline")
+    expect(page.locator(".chart").get_by_role("link", name="n100")).to_be_visible()
+
+
 def test_the_reference_needs_no_other_host_and_a_page_without_the_token_says_so(console, page):
     page.goto(f"{console.url}/docs")
     expect(page.locator("main")).to_contain_text("POST/api/runs/{run}/escalations/{escalation}/answer")

@@ -73,10 +73,11 @@ export function graphTab(run) {
   return {
     element: h(".graph", null, frame, controls, pages),
     async update({ page, node }) {
-      // A newly chosen node brings its page. Otherwise the page stays, and does not chase the run.
-      const follows = node && node !== last.node && !(page && !plan);
-      const wanted = follows ? null : page !== last.page ? page : last.shown;
-      const { items, ...paging } = await get(`${ofRun(run)}/graph`, { page: wanted, around: node });
+      // A chosen node stands among its neighbours, unless the reader is turning pages: then a new one brings its page.
+      // Otherwise the page stays, and does not chase the run.
+      const [near, follows] = [node && !page, node && node !== last.node && !(page && !plan)];
+      const wanted = follows || near ? null : page && page !== last.page ? page : last.shown;
+      const { items, ...paging } = await get(`${ofRun(run)}/graph`, { page: wanted, around: node, near });
       last = { page, node, shown: paging.page };
       if (page && Number(page) !== paging.page) amend({ page: paging.page });
       const selected = node?.split("[")[0];
@@ -91,7 +92,10 @@ export function graphTab(run) {
         plan.edges.map((edge) =>
           svg("path", { d: path(plan, edge), class: [edge.from, edge.to].includes(selected) ? "edge near" : "edge", "marker-end": "url(#arrow)" })));
       draw(boxes, [items, node, page], () => items.map((box) => drawBox(box, plan.spot(box.id), box.id === selected)));
-      draw(pages, [paging, node], () => pager(paging, "nodes"));
+      const other = (text, page) => h("a.button", { href: here({ page }) }, text);
+      draw(pages, [paging, node, near], () => paging.pages > 1 && (near
+        ? h("nav.pager", null, h("span", null, `${number(items.length - 1)} nearest of ${number(paging.total)} nodes`), other("All, in pages", paging.page))
+        : [node && h("nav.pager", null, other("Nearest nodes", null)), pager(paging, "nodes")]));
       if (reshaped) view.reset(() => first("[aria-current]", "a[data-state=failed]", "a[data-state=executing]", "a"));
       else if (follows && first("[aria-current]")) view.reveal(first("[aria-current]"));
     },

@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { showCases } from "./case.js";
 import { draw, h } from "./dom.js";
 import { badge, clock, count, empty, pager, span, table } from "./parts.js";
-import { toRun } from "./place.js";
+import { amend, toRun } from "./place.js";
 
 const row = (run) => [
   h("a.id", { href: toRun(run.id) }, run.id),
@@ -15,14 +15,17 @@ const row = (run) => [
 ];
 
 export function runsView() {
-  const list = h(".runs");
+  const oninput = () => amend({ search: search.value, page: null });
+  const [search, list] = [h("input", { type: "search", placeholder: "Find by id or goal", "aria-label": "Find a run", oninput }), h(".runs")];
   return {
-    element: h(".page", null, h("h1", null, "Runs"), list),
+    element: h(".page", null, h(".tools", null, h("h1", null, "Runs"), search), list),
     async update({ values }) {
-      draw(list, await get("/api/runs", { page: values.page }), (page) =>
+      if (document.activeElement !== search) search.value = values.search ?? "";
+      const page = await get("/api/runs", { page: values.page, search: values.search });
+      draw(list, [page, values], () =>
         page.total
           ? [table(["Run", "Status", "Goal", "Started", "Time"], page.items.map(row)), pager(page, "runs")]
-          : empty("There are no runs yet.", ["Start one with ", h("code", null, "replan run plan.yaml"), ", and it appears here."]));
+          : values.search ? empty("No run matches.") : empty("There are no runs yet.", ["Start one with ", h("code", null, "replan run plan.yaml"), ", and it appears here."]));
     },
   };
 }

@@ -61,9 +61,11 @@ export function pager({ page, pages, total }, noun, key = "page") {
     to === page || to < 1 || to > pages
       ? h("span.button.off", { "aria-hidden": "true" }, text)
       : h("a.button", { href: here({ [key]: to }), "aria-label": `${name} page`, "data-key": key + name }, text);
+  const onchange = ({ target }) => target.reportValidity() && (location.hash = here({ [key]: target.valueAsNumber }));
   return pages > 1 && h("nav.pager", { "aria-label": `Pages of ${noun}` },
     step("«", "First", 1), step("‹", "Previous", page - 1),
-    h("span", null, `${number(page)} of ${number(pages)} · ${number(total)} ${noun}`),
+    h("input", { type: "number", min: 1, max: pages, value: page, required: true, tabindex: 0, "aria-label": "Page", "data-key": key, onchange }),
+    h("span", null, `of ${number(pages)} · ${number(total)} ${noun}`),
     step("›", "Next", page + 1), step("»", "Last", pages));
 }
 

@@ -64,7 +64,7 @@ export function timelineTab(run) {
     ticks: true,
     async update(values) {
       const [tracks, entries] = await Promise.all([
-        get(`${ofRun(run)}/timeline`, { page: values.tracks }),
+        get(`${ofRun(run)}/timeline`, { page: values.tracks, around: values.node }),
         get(`${ofRun(run)}/history`, { page: values.page, routine: values.routine }),
       ]);
       draw(attempts, [tracks, values], () => tracks.total && [h("h2", null, "Attempts"), chart(tracks), pager(tracks, "nodes", "tracks")]);
