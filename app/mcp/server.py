@@ -45,7 +45,9 @@ def serve(settings: Settings) -> None:
     async def carry_out(tool: Tool, arguments: Arguments) -> Any:
         return tool.result.dump_python(await getattr(service(), tool.name)(arguments), mode="json")
 
-    async def list_tools(*_: object) -> types.ListToolsResult:
+    async def list_tools(_: object, asked: types.PaginatedRequestParams | None) -> types.ListToolsResult:
+        if asked and asked.cursor:
+            raise MCPError(types.INVALID_PARAMS, "this server gave no such cursor; its tools fit on one page")
         return types.ListToolsResult(tools=[tool.listed() for tool in offered.values()])
 
     async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 import time
 from contextlib import suppress
 from typing import Any
@@ -9,7 +10,8 @@ from typing import Any
 from replan.activities.ledger import tables
 from replan.activities.ledger.store import Ledger
 from replan.client.background import wake
-from replan.mcp import model, plans
+from replan.mcp import model
+from replan.mcp.plans import Intake
 from replan.mcp.seats import Seats
 from replan.mcp.settings import Settings
 from replan.mcp.sight import Sight
@@ -24,12 +26,14 @@ _POLL_SECONDS = 0.1
 
 class Service:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._ledger = settings, Ledger()
+        self._ledger = Ledger()
+        self._intake, self._starting = Intake(self._ledger, settings), threading.Lock()
         self._sight = Sight(self._ledger, settings)
         self._seats = Seats(settings)
 
     async def close(self) -> None:
         await self._seats.close()
+        await asyncio.get_running_loop().shutdown_default_executor()  # A plan may be half way to its start.
 
     async def list_quests(self, call: model.Paged) -> model.Page[model.Counted]:
         return await asyncio.to_thread(self._sight.quests, call.after)
@@ -62,7 +66,7 @@ class Service:
 
     async def check_plan(self, call: model.OfPlan) -> model.Checked:
         try:
-            await asyncio.to_thread(plans.admit, self._ledger, self._settings, call.plan)
+            await asyncio.to_thread(self._intake.admit, call.plan)
         except PlanError as error:
             problems = [str(problem)[:500] for problem in error.problems]
             rest = len(problems) - _MOST_PROBLEMS
@@ -71,12 +75,14 @@ class Service:
 
     async def start_plan(self, call: model.Start) -> model.Report:
         # Even if the call is cancelled, a run that was created is started.
+        deadline = time.monotonic() + call.wait
         run = await asyncio.to_thread(self._start, call)
-        return await self.run_status(model.Status(run=run.id, wait=call.wait))
+        return await self.run_status(model.Status(run=run.id, wait=max(0, deadline - time.monotonic())))
 
     def _start(self, call: model.Start) -> tables.Run:
-        run = plans.create_run(self._ledger, self._settings, call.plan, call.id)
-        asyncio.run(wake(self._ledger, run))
+        with self._starting:  # A run counts as running only once it has a driver.
+            run = self._intake.create_run(call.plan, call.id)
+            asyncio.run(wake(self._ledger, run))
         return run
 
     async def list_runs(self, call: model.Paged) -> model.Page[model.Run]:

@@ -7,16 +7,15 @@ import json
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TypeVar
 
-from pydantic_core import to_json
-from sqlalchemy import select
+from pydantic_core import from_json, to_json
 
-from replan.activities.ledger import tables
+from replan.activities.ledger import reading, tables
 from replan.activities.ledger.context import Context
+from replan.activities.ledger.items import quest_table
 from replan.activities.ledger.store import Ledger
 from replan.activities.sandbox.files import within
 from replan.activities.secrets import Secrets
@@ -25,20 +24,22 @@ from replan.mcp.settings import Settings
 from replan.planner.errors import BadInput
 from replan.planner.evidence import Fact
 from replan.planner.plan.expressions import as_text
-from replan.planner.run.messages import Entry
+from replan.planner.run.messages import DONE_WHEN, Entry
 from replan.quests.desk import Desk
 from replan.views.history import require_node
 from replan.views.model import Escalation, NodeStatus, facts_of
-from replan.views.status import RunView
-from replan.views.summary import Outline
+from replan.views.summary import Outline, waiting
+from replan.views.watched import WatchedRun
+from replan.views.watchlist import Watchlist
 from replan.views.words import sentence
 
 T = TypeVar("T")
 
 PAGE_ROWS, PAGE_BYTES = 50, 16_000
 _CHARS, _OUTPUT_CHARS, _MOST_FACTS, _MOST_WAITING = 500, 8000, 6, 3
-_EVENTS = tables.Table.metadata.tables["events"].c
-_FIRST = {"failed": 0, "executing": 1}
+_READ_BYTES = 1 << 17
+"""Of one output. It is more than can be shown, however the output is spelt."""
+_FIRST = ("failed", "executing")
 _STEPS = {
     "running": "Not finished. Call run_status with `wait`.",
     "waiting": "Not finished: it waits for a person (see `waiting`), or for an answer (see quest_next).",
@@ -51,6 +52,8 @@ _STEPS = {
 class Sight:
     def __init__(self, ledger: Ledger, settings: Settings) -> None:
         self.ledger, self._settings = ledger, settings
+        self._watched = Watchlist(ledger)
+        self._asking = reading.PlansWith(ledger, "ask")
 
     def run(self, id: str) -> tables.Run:
         """The refusal is the same whether a run is hidden or is not there."""
@@ -61,72 +64,68 @@ class Sight:
     def _shows(self, run: tables.Run) -> bool:
         if self._settings.quests:
             return run.id in self._settings.quests
-        return within(Context.of(run).workspace, [self._settings.workspace]) or Desk(self.ledger, run.id).is_quest
+        context = Context.of(run)
+        return within(context.workspace, [self._settings.workspace]) or quest_table(context.inputs) is not None
 
-    def _runs(self) -> Iterator[tables.Run]:
-        return filter(self._shows, self.ledger.runs())
+    def _runs(self, ids: Iterable[str]) -> Iterator[tables.Run]:
+        return filter(self._shows, reading.runs_named(self.ledger, list(ids)))
 
     def tally(self, run: tables.Run) -> model.Counted:
         return model.Counted(**vars(Desk(self.ledger, run.id).status()), quest=run.id, goal=_cut(run.goal))
 
     def quests(self, after: int) -> model.Page[model.Counted]:
-        def tallies() -> Iterator[model.Counted]:
-            for run in self._runs():
-                with suppress(BadInput):  # It has no `ask`.
-                    yield self.tally(run)
-
-        return _page(islice(tallies(), after, None), after)
+        asking = self._asking.runs() | reading.runs_with_items(self.ledger)  # A bridge may bring an `ask`.
+        runs = self._runs(filter(asking.__contains__, reading.run_ids(self.ledger)))
+        return _page(map(self.tally, islice(runs, after, None)), after)
 
     def runs(self, after: int) -> model.Page[model.Run]:
-        return _page((_summary(Outline.read(self.ledger, run)) for run in islice(self._runs(), after, None)), after)
+        runs = islice(self._runs(reading.run_ids(self.ledger)), after, after + PAGE_ROWS + 1)
+        return _page(map(_summary, Outline.of_each(self.ledger, runs)), after)
 
     def inbox(self, after: int) -> model.Page[model.Waiting]:
-        found: list[tuple[Escalation, _Filter]] = []
-        for run in self._runs():
-            told = _Filter(run)
-            found += ((each, told) for each in Outline.read(self.ledger, run).escalations.values())
-        found.sort(key=lambda pair: pair[0].at)
-        return _page((told.waiting(each) for each, told in found[after:]), after)
+        runs = {run.id: run for run in self._runs(reading.open_counts(self.ledger))}
+        found = waiting(self.ledger, runs.values())[after:]
+        return _page((_Filter(runs[each.run]).waiting(each) for each in found), after)
 
     def report(self, run: tables.Run, node: str | None, after: int) -> model.Report:
-        view, told = RunView(self.ledger, run), _Filter(run)
-        view.catch_up()
-        if node is not None and node not in view.nodes:
-            raise BadInput(f"run {run.id} has no node '{node}'")
-        ids = [node] if node else sorted(view.nodes, key=lambda id: _FIRST.get(view.nodes[id].state, len(_FIRST)))
+        with self._watched.open(run.id) as view:
+            if node is not None and node not in view.nodes:
+                raise BadInput(f"run {run.id} has no node '{node}'")
+            told, counts = _Filter(run), _counts(view)
 
-        def row(id: str) -> model.NodeRow:
-            found = view.nodes[id]
-            output = told.value(self._output(run, id, found), _OUTPUT_CHARS if node else _CHARS)
-            return model.NodeRow(id, found.state, found.attempts, output, told.facts(found.facts))
+            def row(id: str) -> model.NodeRow:
+                found = view.nodes[id]
+                output = self._output(run, id, found, told, _OUTPUT_CHARS if node else _CHARS)
+                return model.NodeRow(id, found.state, found.attempts, output, told.facts(found.facts))
 
-        summary, page = _summary(view), _page(map(row, ids[after:]), after)
-        waiting = (each for each in view.escalations.values() if node in (None, each.node))
-        return model.Report(
-            **vars(summary),
-            counts=dict(Counter(each.state for each in view.nodes.values())),
-            waiting=[told.waiting(each) for each in islice(waiting, _MOST_WAITING)],
-            nodes=page.found,
-            more=page.more,
-            next_step=_STEPS[summary.status],
-        )
+            ids = [node] if node else _trouble_first(view.nodes, counts)
+            summary, page = _summary(view), _page(map(row, islice(ids, after, None)), after)
+            escalations = (each for each in view.escalations.values() if node in (None, each.node))
+            return model.Report(
+                **vars(summary),
+                counts=counts,
+                waiting=[told.waiting(each) for each in islice(escalations, _MOST_WAITING)],
+                nodes=page.found,
+                more=page.more,
+                next_step=_STEPS[summary.status],
+            )
 
-    def _output(self, run: tables.Run, id: str, node: NodeStatus) -> Any:
+    def _output(self, run: tables.Run, id: str, node: NodeStatus, told: "_Filter", most: int) -> Any:
         """Until its items are gathered, a `for_each` has their list as its output, with the columns that are hidden."""
         for last in self.ledger.receipts(run.id, id)[:1] if node.state == "verified" else ():
             if last.output and json.loads(last.outcome or "{}").get("result") != "expanded":
-                return self.ledger.unpack(run.id, last.output)
+                start, size = reading.head(self.ledger, run.id, last.output, _READ_BYTES)
+                value = from_json(start.decode(errors="ignore"), allow_partial="trailing-strings")
+                return told.value(value, most, f"{size:,} bytes" if size > len(start) else None)
         return None
 
     def history(self, id: str, node: str | None, after: int) -> model.Page[model.Event]:
         told = _Filter(self.run(id))
-        query = select(_EVENTS.seq, _EVENTS.at, _EVENTS.node, _EVENTS.kind, _EVENTS.data).where(_EVENTS.run == id)
         if node:
             require_node(self.ledger, id, node)
             entries = self.ledger.entries(id, node=node, after=after)
         else:
-            rows = self.ledger.execute(query.where(_EVENTS.seq > after).order_by(_EVENTS.seq).limit(PAGE_ROWS + 1))
-            entries = [Entry(seq, at, of, kind, json.loads(data)) for seq, at, of, kind, data in rows]
+            entries = reading.between(self.ledger, id, after, after + PAGE_ROWS + 1)
         page = _page(map(told.event, entries), 0)
         return replace(page, more=page.more and page.found[-1].seq)
 
@@ -137,8 +136,8 @@ class _Filter:
     def __init__(self, run: tables.Run) -> None:
         self._blur: Callable[[Any], Any] = Secrets(Context.of(run).secrets, os.environ, run.signing_key).blur
 
-    def value(self, value: Any, most: int = _CHARS) -> Any:
-        return _cut(self._blur(value), most)
+    def value(self, value: Any, most: int = _CHARS, whole: str | None = None) -> Any:
+        return _cut(self._blur(value), most, whole)
 
     def facts(self, facts: list[Fact]) -> list[Fact]:
         """Two kinds quote a plan: a bridge that is held for a person, and why a bridge was refused."""
@@ -162,9 +161,26 @@ def _unsealed(value: Any) -> Any:
     return [_unsealed(each) for each in value] if isinstance(value, list) else value
 
 
-def _cut(value: Any, most: int = _CHARS) -> Any:
+def _cut(value: Any, most: int = _CHARS, whole: str | None = None) -> Any:
+    """`whole` is the size of the value that this one is only the start of."""
     text = as_text(value)
-    return value if len(text) <= most else f"{text[:most]}... ({len(text):,} characters in all)"
+    if len(text) <= most and not whole:
+        return value
+    return f"{text[:most]}... ({whole or f'{len(text):,} characters'} in all)"
+
+
+def _counts(view: WatchedRun) -> dict[str, int]:
+    counts = Counter([view.nodes[DONE_WHEN].state] if DONE_WHEN in view.nodes else list[str]())
+    for label, number in view.tally().items():
+        counts["verified" if label in ("accepted", "skipped") else label] += number
+    return dict(counts)
+
+
+def _trouble_first(nodes: dict[str, NodeStatus], counts: dict[str, int]) -> Iterator[str]:
+    def having(state: str) -> Iterator[str]:
+        return islice((id for id, node in nodes.items() if node.state == state), counts.get(state, 0))
+
+    return chain(*map(having, _FIRST), (id for id, node in nodes.items() if node.state not in _FIRST))
 
 
 def _summary(outline: Outline) -> model.Run:

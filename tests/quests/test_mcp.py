@@ -7,9 +7,12 @@ from contextlib import asynccontextmanager
 
 import psutil
 import pytest
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters, types
 
 import replan
+from replan.activities.ledger.store import Ledger
+from replan.client.create import create
+from replan.planner.run.messages import Entry
 from support.cli import REPLAN, until
 
 GATE = """
@@ -145,6 +148,31 @@ def test_with_no_sandbox_a_plan_waits_for_a_person(cli):
     report = asyncio.run(start())
     assert (report["status"], [each["reason"] for each in report["waiting"]]) == ("waiting", ["approval"])
     assert list(cli.dir.iterdir()) == []
+
+
+@pytest.mark.own_worker
+def test_faults_of_the_protocol_of_a_call_and_of_the_engine_are_told_apart(cli):
+    with Ledger() as ledger:
+        run = create(ledger, replan.Plan(nodes={"a": {"run": "true"}}).model, cli.id, cli.dir).run
+        ledger.append(run.id, [Entry(1, 1.0, "not-for-agents", "verified", {})])
+
+    async def ask():
+        async with connected(cli) as agent:
+            assert "nothing changed" in await agent("run_status", refused=True)
+            for request, code in (
+                (agent.client.list_tools(cursor="2"), types.INVALID_PARAMS),
+                (agent("no_such_tool"), types.INVALID_PARAMS),
+                (agent("run_status", run=run.id), types.INTERNAL_ERROR),
+            ):
+                with pytest.raises(MCPError) as refusal:
+                    await request
+                assert (refusal.value.code, "not-for-agents" in str(refusal.value)) == (code, False)
+
+    try:
+        asyncio.run(ask())
+    finally:
+        with Ledger() as ledger:
+            ledger.remove_run(run)
 
 
 def test_a_trusted_plan_runs_as_the_operators_own(cli, tmp_path):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
@@ -9,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic_core import to_json
 
-from replan.activities.ledger.store import Ledger
+from replan.activities.home import lock
+from replan.activities.ledger.store import Ledger, Receipt
 from replan.client.create import create
 from replan.client.proposers import ProposerChoice
-from replan.mcp import plans
+from replan.mcp.plans import MOST_RUNNING, Intake
 from replan.mcp.seats import Seats
 from replan.mcp.service import as_meant
 from replan.mcp.settings import Settings
@@ -20,6 +22,7 @@ from replan.mcp.sight import PAGE_BYTES, Sight
 from replan.mcp.tools import tools
 from replan.planner.errors import BadInput, PlanError
 from replan.planner.evidence import Fact
+from replan.planner.plan.expressions import as_text
 from replan.planner.plan.load import load_plan
 from replan.planner.plan.model import Node, Plan
 from replan.planner.run.messages import Entry
@@ -77,15 +80,15 @@ def test_each_key_is_sandboxed_or_refused_by_name(ledger, settings):
         cases[f"nodes.a.{key}"] = {"tools": {"t": {"call": "m:f"}}, "nodes": {"a": node}}
     for path, keys in cases.items():
         plan = {"nodes": {"a": RUN}} | keys
-        plans.admit(ledger, replace(settings, trusts_plans=True), plan)
+        Intake(ledger, replace(settings, trusts_plans=True)).admit(plan)
         with pytest.raises(PlanError) as refusal:
-            plans.admit(ledger, settings, plan)
+            Intake(ledger, settings).admit(plan)
         assert "--trust-plans" in {each.path: each.message for each in refusal.value.problems}[path]
 
 
 def test_a_proposer_cannot_weaken_an_agents_checks(ledger, settings):
     sent = {"nodes": {"a": RUN | {"post": CHECK}}, "done_when": CHECK}
-    plan = plans.admit(ledger, replace(settings, choice=ProposerChoice(proposer="true")), sent)
+    plan = Intake(ledger, replace(settings, choice=ProposerChoice(proposer="true"))).admit(sent)
     assert [(node.proposed, node.replaceable) for node in plan.nodes.values()] == [(True, False)] * 2
 
 
@@ -99,9 +102,11 @@ def test_a_proposer_cannot_weaken_an_agents_checks(ledger, settings):
     ],
 )
 def test_a_plan_stays_out_of_other_runs_way(ledger, settings, tmp_path, folder, script, refused):
+    intake = Intake(ledger, settings)
+
     def is_refused():
         try:
-            plans.create_run(ledger, settings, {"nodes": {"a": RUN}}, None)
+            intake.admit({"nodes": {"a": RUN}})
         except PlanError as error:
             return "--workspace of its own" in str(error)
         return False
@@ -113,10 +118,43 @@ def test_a_plan_stays_out_of_other_runs_way(ledger, settings, tmp_path, folder, 
         assert is_refused() == (refused and stage == "sealed")
 
 
+@pytest.mark.parametrize(("folder", "script"), [("project", "check.sh"), ("project/gate", "../work/check.sh")])
+def test_a_gate_is_not_set_up_in_the_way_of_an_agents_plan(ledger, settings, tmp_path, folder, script):
+    run = Intake(ledger, settings).create_run({"nodes": {"a": RUN}}, "early")
+    gate = {"nodes": {"a": {"ask": "x", "post": {"cmd": f"bash {script}"}}}}
+    with pytest.raises(BadInput, match="replan cancel proposed:early"):
+        stored(ledger, "gate", tmp_path / folder, gate)
+    stored(ledger, "elsewhere", tmp_path / "elsewhere", gate)
+    ledger.append(run.id, [Entry(1, 1.0, None, "status", {"status": "aborted"})])
+    stored(ledger, "gate", tmp_path / folder, gate)
+
+
+def test_only_so_many_of_an_agents_plans_run_at_once(ledger, settings):
+    intake, plan = Intake(ledger, settings), {"nodes": {"a": RUN}}
+    with ExitStack() as drivers:
+        for number in range(MOST_RUNNING):
+            drivers.enter_context(lock(ledger.home.run(intake.create_run(plan, f"r{number}").key).driver_lock))
+        with pytest.raises(BadInput, match="wait with run_status"):
+            intake.create_run(plan, "more")
+        assert intake.create_run(plan, "r0").id == "proposed:r0"
+    intake.create_run(plan, "more")
+
+
+@pytest.mark.parametrize("output", ["é" * 200_000, [{"a": "b" * 99}] * 9000, 7], ids=range(3))
+def test_of_a_large_output_only_the_start_is_read(ledger, settings, output):
+    run = stored(ledger, "out", settings.workspace, {"nodes": {"a": RUN}})
+    content = json.dumps(output).encode()
+    ledger.save(Receipt("out", "a", 1, "finished", output=ledger.pack("out", content)))
+    ledger.append("out", [Entry(1, 1.0, "a", "verified", {})])
+    (row,) = Sight(ledger, settings).report(run, None, 0).nodes
+    cut = f"{as_text(output)[:500]}... ({len(content):,} bytes in all)"
+    assert row.output == (cut if len(content) > 500 else output)
+
+
 def test_the_home_folder_and_the_proposers_are_no_workspace(ledger, settings, monkeypatch):
     monkeypatch.setenv("HOME", str(settings.workspace / "me"))
     with pytest.raises(PlanError, match="home folder"):
-        plans.admit(ledger, settings, {"nodes": {"a": RUN}})
+        Intake(ledger, settings).admit({"nodes": {"a": RUN}})
     monkeypatch.chdir(settings.workspace.parent)
     assert Settings.checked(settings.workspace, False, None, None, "python3 mend.py", ()).has_proposer
     with pytest.raises(BadInput, match="outside --workspace"):
