@@ -30,7 +30,11 @@ def table(part: str, columns: Mapping[str, Rows]) -> str:
     lines = [[part, *columns], ["---"] * (1 + len(columns))]
     for name, row in rows.items():
         scale, (first, base) = 1 if name == MEMORY else 1000, next(iter(row.items()))
-        cells = {key: f"{it * scale:,.0f}" + f" ({it / base:.1f}x)" * (key != first) for key, it in row.items()}
+        cells = {
+            key: f"{it * scale:,.{int(it * scale < 10)}f}"
+            + f" ({it / base:,.{int(it / base < 10)}f}x)" * (key != first)
+            for key, it in row.items()
+        }
         lines.append([name + ", MB" * (name == MEMORY), *(cells.get(column, "") for column in columns)])
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 

@@ -16,7 +16,7 @@ from benchmarks.speed.place import MB, REPLAN, Place
 
 _PAGES = {
     "Nodes": (f"run/{RUN}/nodes", ".nodes table"),
-    "Timeline": (f"run/{RUN}/timeline", ".chart"),
+    "Timeline": (f"run/{RUN}/timeline", ".pane .lines"),
     "Graph": (f"run/{RUN}/graph?page=2", ".box"),
     "Revisions": (f"run/{RUN}/revisions", ".pane .empty"),
     "Budgets": (f"run/{RUN}/budgets", ".allowance"),
