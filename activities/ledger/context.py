@@ -35,6 +35,8 @@ class Context:
     """Tells the ledger that the run is in from a copy of it."""
     signed_with: str | None = None
     """The fingerprint of the signing key in the settings, if there was one."""
+    variables: dict[str, str] = field(default_factory=dict)
+    """A mark of the value of each environment variable that the plan names."""
     succeeds: list[str] = field(default_factory=list)
     """The keys of the runs whose place it has taken: the one that it was forked from, and that one's own."""
     retried: dict[str, str] = field(default_factory=dict)

@@ -315,7 +315,8 @@ class Ledger:
             return []
         column = _EVENTS.c
         query = select(column.seq, column.at, column.node, column.kind, column.data).where(column.run == run)
-        query = query.where(column.seq > after) if after else query
+        # For one node, a sum keeps SQLite from reading all the rest of the history by its primary key.
+        query = query.where((column.seq + 0 if node else column.seq) > after) if after else query
         query = query.where(column.node == node) if node else query
         query = query.where(column.kind.in_(kinds)) if kinds else query
         rows = sorted(map(tuple, self.execute(query)))  # ORDER BY would steer SQLite off the narrower index.

@@ -11,6 +11,7 @@ from replan.api.runs import blocking, drive_here
 from replan.client.files import read_plan
 from replan.client.fork import Draft, Fork, ForkStatus
 from replan.client.gc import Collection, collect
+from replan.client.memory import collecting_seldom
 from replan.views import dossier as dossiers
 from replan.views import export as exports
 from replan.views.status import RunView
@@ -21,7 +22,7 @@ PlanSource = Plan | str | os.PathLike[str] | None
 
 def dossier(run: str, escalation: str | None = None) -> dossiers.Dossier:
     """Everything about an escalation. Without an id: the oldest open one or, with none open, the last."""
-    with Ledger() as ledger:
+    with collecting_seldom(), Ledger() as ledger:
         return dossiers.dossier(ledger, run, escalation)
 
 
@@ -63,7 +64,7 @@ def preview_fork(
     repeat: bool = False,
 ) -> Fork:
     """What `fork` would reuse, and why not the rest. Nothing is stored."""
-    with Ledger() as ledger:
+    with collecting_seldom(), Ledger() as ledger:
         return _draft(ledger, run, start, plan, inputs, ignore_edits=ignore_edits, repeat=repeat).fork
 
 

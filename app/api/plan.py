@@ -101,7 +101,8 @@ class Plan:
     def load(cls, path: str | os.PathLike[str], inputs: Mapping[str, Any] | None = None) -> Self:
         """Read a YAML or JSON plan. Its folder is the default workspace."""
         plan = cls()
-        plan.model, plan._file = read_plan(Path(path), inputs), Path(path).absolute()
+        with collecting_seldom():
+            plan.model, plan._file = read_plan(Path(path), inputs), Path(path).absolute()
         return plan
 
     def add(self, id: str, **options: Unpack[StepOptions]) -> str:

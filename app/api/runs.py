@@ -107,7 +107,7 @@ cancel = blocking(acancel)
 
 
 def status(id: str) -> RunStatus:
-    with Ledger() as ledger:
+    with collecting_seldom(), Ledger() as ledger:
         return RunView(ledger, ledger.run(id)).full()
 
 
@@ -124,5 +124,5 @@ def inbox() -> list[Escalation]:
 
 
 def history(id: str, node: str | None = None) -> list[Entry]:
-    with Ledger() as ledger:
+    with collecting_seldom(), Ledger() as ledger:
         return histories.history(ledger, id, node)

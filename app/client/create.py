@@ -17,7 +17,7 @@ from replan.activities.ledger.store import Ledger, digest_of
 from replan.activities.processes.calls import Functions, is_importable
 from replan.activities.secrets import Secrets
 from replan.activities.workspace import mark_of
-from replan.client import handover
+from replan.client import handover, neighbours, variables
 from replan.client.functions import FunctionNames
 from replan.client.proposers import ProposerChoice
 from replan.planner.errors import BadInput, PlanError, Problem
@@ -82,7 +82,10 @@ def create(
         workspace_mark=mark_of(workspace, tag=hands.any_workers),
         ledger_mark=restores.mark_of(ledger),
         signed_with=signing.fingerprint(),
+        variables=variables.marks(name for name in variables.named_in(content) if name not in plan.secrets),
     )
+    if not (id and ledger.key_of(id)):
+        neighbours.require_no_agent_near(ledger, plan, context)
     key = secrets.token_hex(8)
     id = id or f"{time.strftime('%Y%m%d-%H%M%S')}-{key[:4]}"
     wanted = tables.Run(

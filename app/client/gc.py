@@ -63,7 +63,7 @@ def collect(
     done = Collection(dry_run)
     with lock(ledger.home.folder("ledger") / "gc.lock"):
         runs = [ledger.run(id) for id in dict.fromkeys(ids)] or ledger.runs()[::-1]
-        outlines = [Outline.read(ledger, run) for run in runs]
+        outlines = Outline.of_each(ledger, runs)
         for outline in outlines if ids else ():
             if not outline.ended:
                 id, standing = outline.run.id, outline.summary().status

@@ -48,7 +48,8 @@ class Parent:
         self.stand_ins: defaultdict[str, list[Action]] = defaultdict(list)
         """The last action that took the place of each node's own."""
         self._secrets = Secrets(self.context["secrets"], os.environ, run.signing_key)
-        for entry in self.view.catch_up():
+        self.view.catch_up()  # It may start from a snapshot, and so gives only the end of the history.
+        for entry in ledger.entries(run.id):
             data, id = entry.data, entry.node or ""
             if entry.kind == "bridge":
                 nodes = {id: Node.model_validate(written) for id, written in data["nodes"].items()}

@@ -33,7 +33,7 @@ class McpServer(Model):
     only: Many[Text] | None = None
     """The tools that may be used. By default, all that the server lists."""
     effect: Effect | None = None
-    """The effect of each of its tools. By default, irreversible if the server calls it destructive, else once."""
+    """The effect of each of its tools. By default, once if the server says it is not destructive, else irreversible."""
 
     @property
     def url(self) -> str | None:

@@ -1,9 +1,9 @@
 """The graph of a run's unfinished work. Every change to it costs the degree of the nodes that it touches."""
 
-from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 
 from replan.planner.run.messages import DONE_WHEN
+from replan.planner.walks import breadth_first
 
 
 class Graph:
@@ -61,13 +61,7 @@ class Graph:
 
     def below(self, id: str) -> Iterator[str]:
         """What builds on a node, breadth first."""
-        seen, queue = {id}, deque([id])
-        while queue:
-            for other in self.after.get(queue.popleft(), ()):
-                if other not in seen and other in self.needs:
-                    seen.add(other)
-                    queue.append(other)
-                    yield other
+        return breadth_first([id], lambda each: filter(self.needs.__contains__, self.after.get(each, ())))
 
     def _link(self, need: str, id: str) -> None:
         if need not in self.needs[id]:

@@ -52,7 +52,7 @@ NOT_RUN = {
     'make bench ARGS="chain --engines replan --repeats 1"': LONG,
     'make bench ARGS="--redraw build/bench/results.json"': LONG,
     "python -m benchmarks.quest --items 10000": LONG,
-    "python tests/console/measure.py": LONG,
+    "python -m benchmarks.interfaces --home DIR": LONG,
     "python -m benchmarks.chaos alone --faults 250 --seed 2": LONG,
     "python -m benchmarks.chaos pool --faults 260 --seed 2": LONG,
     "build/bench/venv/bin/python -m benchmarks.chaos dbos --faults 40 --seed 2": LONG,
