@@ -15,7 +15,7 @@ from replan.activities.home import Home, lock
 from replan.activities.ledger.machines import claim
 from replan.planner.errors import BadInput
 
-REVISION = "0003"
+REVISION = "0004"
 """The newest migration. Knowing it saves importing Alembic on every start."""
 _VERSION = "SELECT version_num FROM replan_version"
 _SETTINGS = "SELECT pg_backend_pid(), current_setting('synchronous_commit'), current_setting('server_encoding')"
