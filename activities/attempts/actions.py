@@ -17,12 +17,14 @@ from replan.planner import limits
 from replan.planner.evidence import Fact
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Acted:
     """The action gave a result. It failed if there are facts."""
 
     output: Any = NO_OUTPUT
     facts: list[Fact] = field(default_factory=list)
+    seconds: float | None = None
+    """What it took by itself, where that is known."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,9 @@ class Call(Performer):
             return Died(Fact(function, "a result", "its process died"))
         if returned.runs_on and spec.effect != "idempotent":
             return Died(returned.facts[0], runs_on=True)
-        return Acted(json.loads(returned.value)) if returned.value else Acted(facts=returned.facts)
+        if not returned.value:
+            return Acted(facts=returned.facts)
+        return Acted(None if returned.value == b"null" else json.loads(returned.value), seconds=returned.seconds)
 
 
 class Tool(Call):

@@ -7,6 +7,7 @@ place where the truth is not known, and there the node's `effect` decides.
 """
 
 import json
+import time
 from collections.abc import Callable
 
 from pydantic_core import to_json
@@ -109,7 +110,10 @@ class _Work:
         performer = PERFORMERS[kinds[0]](self.scope)
         performer.prepare()
         self.record.save()
-        return self._after(performer.perform(began))
+        asked = time.perf_counter()
+        if isinstance(result := performer.perform(began), Acted) and result.seconds is not None:
+            self.record.queued += time.perf_counter() - asked - result.seconds
+        return self._after(result)
 
     def _open(self, began: float) -> Outcome:
         from replan.activities.asks import briefing as for_an_agent

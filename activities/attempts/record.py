@@ -42,7 +42,7 @@ class Record:
         self.on_begin = on_begin
         self.journal: Journal | None = None
         """What to write through, if this process has the attempt to itself."""
-        self._queued = 0.0
+        self.queued = 0.0
         self.is_followed = False
         """The next attempt's first step is to commit its own receipt, which can take this one along."""
 
@@ -77,7 +77,7 @@ class Record:
             more |= {"changes": self.scope.evidence.changes, "changed_code": self.scope.evidence.changed_code}
         outcome = Outcome(result, began, time.time(), self._storable(facts or []), skipped=skipped, **more)
         self.receipt.stage, self.receipt.outcome = "finished", OUTCOME.serializer.to_json(outcome).decode()
-        outcome.queued = self._queued
+        outcome.queued = self.queued
         if self.bench.worker:
             self.bench.ledger.keep_logs(self.receipt, _log_ends(self.scope.folder, self.bench.worker))
         self.save(wait=not (result == "opened" or (result == "verified" and self.is_followed)))
@@ -95,7 +95,7 @@ class Record:
         began = time.time()
         if self.journal:
             self.journal.write(self.receipt, wait=wait)
-            self._queued += time.time() - began
+            self.queued += time.time() - began
             return
         self.bench.ledger.save(self.receipt)
         # After a stall in that write, the attempt may have been taken over. What comes next has an effect.

@@ -393,4 +393,4 @@ class Ledger:
         return content.decode() if len(content) <= _INLINE_BYTES else self.put(run, content)
 
     def unpack(self, run: str, packed: str) -> Any:
-        return json.loads(self.get(run, packed) if is_digest(packed) else packed)
+        return None if packed == "null" else json.loads(self.get(run, packed) if is_digest(packed) else packed)

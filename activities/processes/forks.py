@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
@@ -23,7 +23,7 @@ def python(module: str, *arguments: str) -> list[str]:
 
 
 class Forks:
-    """The worker's side. `module.serve(fds)` runs in each new process, which leads its own session."""
+    """The worker's side. `module.serve(fds)` runs in each new process, after one `module.prepare()` if there is one."""
 
     def __init__(self, module: str) -> None:
         self._module = module
@@ -59,7 +59,8 @@ class Forks:
 
 
 def main() -> None:
-    serve: Callable[[list[int]], None] = import_module(sys.argv[1]).serve
+    module = import_module(sys.argv[1])
+    getattr(module, "prepare", lambda: None)()
     requests = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps the children.
@@ -71,7 +72,7 @@ def main() -> None:
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 for fd in fds:
                     os.set_inheritable(fd, False)
-                serve(fds)
+                module.serve(fds)
             except BaseException:
                 traceback.print_exc()
             finally:

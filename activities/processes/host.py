@@ -20,7 +20,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from replan.activities.processes.invoke import STALE, Return, invoke
+from replan.activities.processes.invoke import STALE, Return, invoke, too_large, validated
 from replan.planner.evidence import Fact
 
 importing = False
@@ -82,6 +82,11 @@ def main() -> None:
 def _die_with_worker(lifeline: int) -> None:
     os.read(lifeline, 1)
     os.killpg(0, signal.SIGKILL)
+
+
+def prepare() -> None:
+    """pydantic loads much at its first validation, so that is done before hosts are forked."""
+    validated(too_large)
 
 
 def serve(fds: list[int]) -> None:

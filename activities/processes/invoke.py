@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import time
 import traceback
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
@@ -50,7 +51,7 @@ class Call:
     """Passed only if the function has a parameter of that name."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Return:
     """A function's result as JSON, or the facts of its failure."""
 
@@ -63,6 +64,8 @@ class Return:
     """It timed out in a thread, which cannot be stopped."""
     invalid: frozenset[str | int] = frozenset()
     """The arguments that did not fit their annotations."""
+    seconds: float | None = None
+    """What a function that returned took by itself."""
 
 
 STALE = Return(trace="stale")
@@ -70,7 +73,7 @@ STALE = Return(trace="stale")
 
 
 @lru_cache(maxsize=4096)
-def _prepared(function: Callable[..., Any]) -> tuple[Callable[..., Any], frozenset[str]]:
+def validated(function: Callable[..., Any]) -> tuple[Callable[..., Any], frozenset[str]]:
     if not (inspect.isfunction(function) or inspect.ismethod(function)):
         return function, frozenset()  # It has no annotations to go by.
     validate = validate_call(config=ConfigDict(arbitrary_types_allowed=True), validate_return=True)
@@ -81,11 +84,12 @@ def invoke(find: Callable[[str], Callable[..., Any]], call: Call, finish: Callab
     """`find` gives the function of a name. `finish` runs an async function's coroutine to its end."""
     token = _CONTEXT.set(call.context)
     try:
-        function, parameters = _prepared(find(call.function))
+        function, parameters = validated(find(call.function))
+        began = time.perf_counter()
         result = function(**{k: v for k, v in call.offered.items() if k in parameters} | call.arguments)
-        if inspect.isawaitable(result):
+        if result is not None and inspect.isawaitable(result):
             result = finish(result)
-        value = strict_json(to_jsonable_python(result))
+        value = strict_json(None if result is None else to_jsonable_python(result))
     except ValidationError as error:
         facts = [
             Fact(
@@ -104,7 +108,7 @@ def invoke(find: Callable[[str], Callable[..., Any]], call: Call, finish: Callab
         _CONTEXT.reset(token)
     if len(value) > limits.OUTPUT_BYTES:
         return Return(facts=[too_large(call.function, len(value))])
-    return Return(value)
+    return Return(value, seconds=time.perf_counter() - began)
 
 
 def strict_json(value: Any) -> bytes:

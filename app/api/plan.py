@@ -218,7 +218,8 @@ class Plan:
                 'this module is being imported for its functions; run the plan under `if __name__ == "__main__"`'
             )
 
-        plan = checked(self.model, inputs or {})
+        with collecting_seldom():
+            plan = checked(self.model, inputs or {})
         with collecting_seldom(), Ledger() as ledger:
             folder, choice = self._file and self._file.parent, ProposerChoice(model, base_url, proposer)
             created = create(ledger, plan, id, Path(workspace or folder or "."), folder, file=self._file, choice=choice)

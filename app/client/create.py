@@ -110,7 +110,7 @@ def create(
 def _threadbound(plan: Plan) -> Iterator[Problem]:
     """A function object runs in a thread of its program, and a thread has no folder or variables of its own."""
     for id, node in plan.nodes.items():
-        for key in ("env", "cwd"):
+        for key in ("env", "cwd") if node.env or node.cwd or node.fallbacks else ():
             if any(callable(each.call) and getattr(each, key) for each in (node, *node.fallbacks)):
                 why = 'needs a process of its own; name the function as call="module:function"'
                 yield Problem(("nodes", id, key), f"`{key}` {why}")

@@ -201,12 +201,17 @@ class _Driver:
                 logger.warning("{}: no worker has the run; it goes on when `replan worker` starts", self._view.run.id)
             were_there = there
 
+    async def _start(self, plan: Plan) -> None:
+        if self._worker and any(node.call and node.call not in self._functions for node in plan.nodes.values()):
+            self._worker[0].bench.calls.forks.warm()  # It loads while the workflow starts.
+        await self._connection.start(plan)
+
     async def _steer(self, answer: Answer | None, wait: bool | float) -> None:
         view, connection = self._view, self._connection
         if view.started:
             view.ledger.require(view.run.id, await connection.recorded())
         else:
-            await connection.start(Plan.model_validate_json(view.ledger.get(view.run.id, view.run.plan)))
+            await self._start(Plan.model_validate_json(view.ledger.get(view.run.id, view.run.plan)))
         # The ledger may lag behind the workflow, so "waiting" counts only from this position on.
         position = 1
         if answer:

@@ -258,7 +258,7 @@ class Outcome:
     sample: Sample | None = None
     vetted: Vetted | None = None
     queued: float = 0.0
-    """The seconds of it that went on waiting for the ledger, which more lanes would not shorten."""
+    """The seconds of it spent on the ledger or on reaching a function, which more lanes would not shorten."""
 
     @property
     def seconds(self) -> float:
