@@ -36,6 +36,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     )
     add("--traces", type=Path, default=ROOT.parent / "shared" / "traces", metavar="DIR", help="the recorded graphs")
     add("--path", type=float, default=10, metavar="SECONDS", help="the critical path that traces are scaled to")
+    add("--settle", type=float, default=0, metavar="SECONDS", help="a pause between each engine's start and its trial")
     add("--reuse", action="store_true", help="`reading` reads the run that it made last time")
     add("--out", type=Path, default=WORK / "results.json", metavar="FILE")
     add("--redraw", type=Path, nargs="+", metavar="FILE", help="measure nothing; put these results in the docs")

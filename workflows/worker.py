@@ -84,7 +84,6 @@ async def land(runner: Runner, trip: Trip, place: Place) -> Landing:
 class RunWorker:
     def __init__(self, client: Client, queue: str, bench: Bench, on_record: Callable[[], None]) -> None:
         allow_many_files()
-        bench.commands.forks.warm()  # It loads while the workflow starts, and not when the first command is due.
         self.bench = bench
         self._runner = Runner(bench)
         self._on_record = on_record

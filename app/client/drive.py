@@ -202,8 +202,12 @@ class _Driver:
             were_there = there
 
     async def _start(self, plan: Plan) -> None:
-        if self._worker and any(node.call and node.call not in self._functions for node in plan.nodes.values()):
-            self._worker[0].bench.calls.forks.warm()  # It loads while the workflow starts.
+        if self._worker:  # What forks keepers and hosts loads while the workflow starts.
+            bench, nodes = self._worker[0].bench, plan.nodes.values()
+            if any(node.run for node in nodes):
+                bench.commands.forks.warm()
+            if any(node.call and node.call not in self._functions for node in nodes):
+                bench.calls.forks.warm()
         await self._connection.start(plan)
 
     async def _steer(self, answer: Answer | None, wait: bool | float) -> None:

@@ -28,7 +28,8 @@ def race(work: str, graph: graphs.Graph, shape: str, options: Namespace) -> list
         for entrant in field[first:] + field[:first]:
             with fresh() as place:
                 (place.folder / "graph.json").write_text(json.dumps(graph))
-                whole[entrant].append(place.timed(sys.executable, "-m", "benchmarks.speed.trial", *entrant))
+                trial = sys.executable, "-m", "benchmarks.speed.trial", *entrant, str(options.settle)
+                whole[entrant].append(place.timed(*trial))
                 clock[entrant].append(place.printed())
                 graphs.verify(graph, place.folder)
     notes = {entrant: f"whole process {number(median(whole[entrant]))} s" for entrant in field}

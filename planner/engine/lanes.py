@@ -115,7 +115,9 @@ def _is_a_plain_call(board: Board, id: str) -> bool:
 
 def _fill_wide(board: Board, slots: int) -> list[Attempt]:
     attempts: list[Attempt] = []
-    longest = min(_longest(board.state), slots * _PER_SLOT)
+    # Lanes that are out already may be back sooner, so they are left their part.
+    share = ceil(len(board.startable) / (len(board.state.lanes) + 1)) if board.state.pace else LONGEST_LANE
+    longest = min(_longest(board.state), slots * _PER_SLOT, max(share, _PER_SLOT))
     while len(attempts) < longest and (id := board.first()) and _is_a_plain_call(board, id):
         attempts.append(take(board, id))
     return attempts
