@@ -186,7 +186,7 @@ def _print_next_steps(run: RunStatus, file: TextIO) -> None:
     if len(run.escalations) > _MOST_ESCALATIONS:
         say(f"\n... and {len(run.escalations) - _MOST_ESCALATIONS:,} more; see `replan inbox`", file)
     if (asked := sum(node.item == "TODO" for node in run.nodes.values())) and run.status != "aborted":
-        say(f"\nAn answer is asked for {asked:,}. See what with: replan quest next {run.id}", file)
+        say(f"\nIt waits for {count(asked, 'answer')}. See what is asked with: replan quest next {run.id}", file)
     if run.status == "aborted" and any(node.item == "DONE" for node in run.nodes.values()):
         _print_settled(run, file)
     if run.status == "interrupted":

@@ -101,6 +101,7 @@ def _slots_for(board: Board, id: str) -> int:
     """
     state = board.state
     instant = (state.pace * _INSTANT_SECONDS >= LANE_SECONDS or not state.pace) and state.rules > 2
+    instant &= not state.on_workers  # They commit each receipt by itself.
     if not instant or len(board.startable) <= _BACKLOG * state.plan.parallel or not _is_a_plain_call(board, id):
         return 0
     return min(board.free_slots, ceil(state.plan.parallel / 2))

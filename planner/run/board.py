@@ -194,7 +194,8 @@ class Board:
             self.startable.discard(id)
         elif id not in self.startable:
             self.startable.add(id)
-            heapq.heappush(self._heap, (-self.graph.rank[id], self._order[id], id))
+            mending = node.trouble and self.state.rules > 2  # Its repair does not queue behind its siblings.
+            heapq.heappush(self._heap, (-self.graph.rank[id], -1 if mending else self._order[id], id))
 
     def first(self) -> str | None:
         """The startable node with the longest path still ahead of it."""

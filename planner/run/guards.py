@@ -26,7 +26,8 @@ def is_guarded(board: Board, id: str) -> bool:
     state, node = board.state, board.state.nodes[id]
     if node.bare or node.step in ("expand", "gather"):
         return False
-    if how := (spec := board.current(id)).generate:  # An answer that only expressions look at runs nowhere.
+    spec = board.current(id)
+    if how := spec.generate:  # An answer that only expressions look at runs nowhere.
         inert = (checks.ExprCheck, checks.SchemaCheck, checks.HttpCheck)
         return bool(how.writes or spec.score) or not all(isinstance(c, inert) for c in (*spec.post, *spec.sealed))
     if spec.ask:
@@ -34,6 +35,8 @@ def is_guarded(board: Board, id: str) -> bool:
         return node.step != "act" and (state.rules > 2 and hands_over(spec) if asked is None else asked)
     if id == DONE_WHEN:  # Here it judges a proposer's work and nobody else's.
         return id in state.trials or all(each.proposed for each in state.plan.nodes.values())
+    if not (node.trouble or state.trials):
+        return spec.proposed
     return board.spec(id).proposed or board.by_proposer(id) or is_rehearsal(board, id)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from replan.planner.errors import BadInput, PlanError
 from replan.planner.plan.load import load_bridge
-from replan.planner.plan.model import Budget
+from replan.planner.plan.model import Budget, Plan
 from support.simulation import Simulation
 
 ALWAYS = ["failed"] * 50
@@ -189,3 +189,11 @@ def test_an_escalation_takes_exactly_one_answer_of_a_kind_that_fits():
     run.answer("e2", "accept")
     with pytest.raises(BadInput, match="exactly one answer"):
         run.answer("e2", "retry")
+
+
+def test_a_repair_does_not_queue_behind_its_siblings():
+    nodes = {f"n{n}": {"call": "m:f", "fallbacks": {"call": "m:g"}} for n in range(1200)}
+    world = Simulation(Plan.model_validate({"nodes": nodes}), {"n1000": ["failed"]})
+    first, second = world.lanes
+    world.send([world.carry_out(first, 1), world.carry_out(second)])
+    assert next(iter(world.lanes.values())).attempts[0].node == "n1000"
