@@ -128,7 +128,8 @@ def _fill(board: Board, id: str, free: int) -> list[Attempt]:
     least = worth_a_trip(board.state)
     siblings = max(least, ceil(len(board.startable) / free)) - 1 if board.state.pace else 0
     attempts = [take(board, id)]
-    longest = 1 if goes_alone(board, id) else min(_longest(board.state), board.state.pace or LONGEST_LANE)
+    guess = LONGEST_LANE if is_calm(board) else 1  # Before the first report, nothing is lost by fusing a chain.
+    longest = 1 if goes_alone(board, id) else min(_longest(board.state), board.state.pace or guess)
     while len(attempts) < longest and attempts[-1].step != "expand":
         last = attempts[-1].node
         waiting = board.first() if least or len(board.startable) >= free else None
