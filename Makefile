@@ -3,16 +3,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 TREE := build/tree
 
-.PHONY: demo test test-slow lint format bench clean
+.PHONY: demo test test-slow lint format bench bytecode clean
 
 demo: .venv/demo.ok
 	@PATH="$(CURDIR)/$(BIN):$$PATH" bash examples/release/demo.sh
 
-test: .venv/dev.ok
+test: bytecode
 	$(BIN)/pytest -n 5 --dist worksteal -m "not slow" $(ARGS)
 
-test-slow: .venv/dev.ok
+test-slow: bytecode
 	$(BIN)/pytest -n 3 --dist worksteal -m slow $(ARGS)
+
+# The tests start thousands of processes, and where Python may not write bytecode each would compile the source.
+bytecode: .venv/dev.ok
+	@$(BIN)/python -m compileall -q app planner activities workflows
 
 # mypy and import-linter cannot follow package-dir, so they read a copy laid out as the wheel is.
 lint: .venv/dev.ok

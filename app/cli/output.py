@@ -16,8 +16,7 @@ from replan.planner.errors import PlanError, ReplanError
 from replan.planner.run.messages import DONE_WHEN, Entry
 from replan.views.labels import WAITING, waiting_labels
 from replan.views.model import Escalation, NodeStatus, RunStatus, RunSummary
-from replan.views.units import clock, span
-from replan.views.units import count as count
+from replan.views.units import clock, count, span
 from replan.views.words import Teller, details, fact_text, indented, one_line, printable, sentence
 
 if TYPE_CHECKING:

@@ -45,10 +45,11 @@ def plan(
     import asyncio
 
     from replan.cli.goals import plan_from, workspace_of
-    from replan.cli.output import count, print_json, say
+    from replan.cli.output import print_json, say
     from replan.client.drafting import draft
     from replan.client.files import plan_text
     from replan.client.proposers import ProposerChoice
+    from replan.views.units import count
     from replan.views.words import fact_text, indented
 
     asked = plan_from(file, goal, done_when, inputs, budget, writes)
@@ -74,8 +75,9 @@ def plan(
 
 def check(file: PlanFile, inputs: Inputs = None, json: Json = False) -> None:
     """Report all of a plan's errors, with file and line. Nothing runs."""
-    from replan.cli.output import count, print_json, say
+    from replan.cli.output import print_json, say
     from replan.client.files import read_plan
+    from replan.views.units import count
 
     plan = read_plan(file, pairs("--input", inputs))
     if json:

@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 
 from replan.cli.options import BaseUrl, Budgets, Json, Quiet, pairs
 from replan.planner.errors import BadInput
+from replan.views.units import count
 
 if TYPE_CHECKING:
     from replan.evals.evaluation import Evaluation
@@ -83,7 +84,7 @@ def eval(
         output.say("\n".join(["", *map(one_line, text.notes(report))]))
     sys.stdout.flush()
     if report.errors:
-        output.say(f"error: {output.count(report.errors, 'trial')} had an error. {_AGAIN}", sys.stderr)
+        output.say(f"error: {count(report.errors, 'trial')} had an error. {_AGAIN}", sys.stderr)
         raise Exit(_INCOMPLETE)
     if not out:
         remove(folder)

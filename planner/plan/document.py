@@ -52,7 +52,7 @@ def _sound_json(text: str) -> Any:
     """What `_Yaml` would give. None for any text that it might have something to say about."""
     if _JSON_START.match(text) and len(text) <= limits.PLAN_BYTES // 2 and not _SURROGATE.search(text):
         with suppress(ValueError, RecursionError):
-            value = json.loads(text, object_pairs_hook=_mapping, parse_int=Bare, parse_float=Bare, parse_constant=str)
+            value = json.loads(text, object_pairs_hook=_mapping, parse_int=Bare, parse_float=Bare, parse_constant=float)
             if not too_deep([value]) and not (
                 isinstance(nodes := value.get("nodes"), dict) and len(nodes) > limits.NODES
             ):
@@ -92,6 +92,7 @@ class _Yaml:
             hint = "; put quotes around a value that holds ${{ }}" if "${{" in "".join(line) else ""
             hint = "; indent with spaces, not tabs" if "".join(line).lstrip(" ").startswith("\t") else hint
             hint = "; a no-break space follows a colon, where a plain one is needed" if ":\xa0" in text else hint
+            hint = "; JSON has no comments, and YAML's begin with #" if re.search(r"(?m)^\s*//", text) else hint
             hint = "; take away the Markdown fence (```)" if re.search("(?m)^```", text) else hint
             self._stop(f"not valid YAML: {error.problem}{hint}", mark.line + 1 if mark else 1)
         except yaml.reader.ReaderError as error:

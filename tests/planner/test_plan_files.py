@@ -232,3 +232,11 @@ def test_errors_in_json_have_their_lines():
     for depth, refused in ((62, False), (63, True), (5000, True)):
         text = '{"nodes": {"a": {"run": "x"}}, "inputs": {"a": ' + "[" * depth + "1" + "]" * depth + "}}"
         assert "nesting" in errors(text)[0][1] if refused else load_plan(text, "f")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"), [('"inputs": {"x": NaN},', "not a JSON number"), ("// a note", "no comments")]
+)
+def test_what_json_does_not_have_is_named(line, message):
+    with pytest.raises(PlanError, match=message):
+        load_plan(f'{{\n{line}\n"nodes": {{"a": {{"run": "true"}}}}}}', "plan.json")
