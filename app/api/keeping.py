@@ -85,7 +85,7 @@ async def afork(
     `proposer` takes the place of the old run's, which is not at hand if it was an object. An edit to a file that
     a glob of `ignore_edits` names runs nothing again. `repeat` lets `once` nodes run again unasked, in either run.
     """
-    with Ledger() as ledger:
+    with collecting_seldom(), Ledger() as ledger:
         draft = _draft(
             ledger, run, start, plan, inputs, id=id, proposer=proposer, ignore_edits=ignore_edits, repeat=repeat
         )
