@@ -17,6 +17,7 @@ def tab(page, name):
     page.locator(".tabs").get_by_role("link", name=name).click()
 
 
+@pytest.mark.slow
 def test_watch_a_run_fail_answer_it_and_see_it_finish(cli, console, page):
     assert console.token not in page.url
     process = cli.launch("""

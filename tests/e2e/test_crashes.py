@@ -43,7 +43,8 @@ def around_pay(action):
 
 
 @pytest.mark.parametrize(("when", "what"), POINTS)
-@pytest.mark.parametrize("victim", ["worker", *(pytest.param(v, marks=pytest.mark.slow) for v in ("server", "both"))])
+@pytest.mark.parametrize("victim", ["worker", "server", "both"])
+@pytest.mark.slow
 def test_a_kill_around_each_commit_repeats_nothing_and_loses_nothing(fresh, victim, when, what):
     fresh.write("plan.yaml", around_pay({"run": "echo pay >> log; echo receipt"}))
     faulty = (sys.executable, "-P", ROOT / "tests/support/faulty.py", when, what, victim)
@@ -57,6 +58,7 @@ def test_a_kill_around_each_commit_repeats_nothing_and_loses_nothing(fresh, vict
 @pytest.mark.parametrize(
     ("when", "what", "code"), [("after", "started", 3), ("before", "acted", 3), ("after", "acted", 0)]
 )
+@pytest.mark.slow
 def test_a_functions_result_is_safe_once_it_is_committed(fresh, when, what, code):
     fresh.write("effects.py", EFFECTS)
     fresh.write("plan.yaml", around_pay({"call": "effects:note", "with": {"name": "pay"}}))
@@ -80,6 +82,7 @@ def crash(cli, plan, *, server=False, command=False):
 
 
 @pytest.mark.parametrize("server", [False, True])
+@pytest.mark.slow
 def test_a_command_outlives_its_worker_and_the_next_one_waits_for_it(fresh, server):
     pid = crash(fresh, around_pay({"run": f"{WAIT}; echo receipt"}), server=server)
     assert alive(pid)
@@ -191,6 +194,7 @@ def test_a_kill_among_instant_calls_repeats_none_and_leaves_no_more_doubts_than_
 
 
 @pytest.mark.parametrize("ending", ["verified", "failed", "cancelled"])
+@pytest.mark.slow
 def test_nodes_that_went_out_early_start_only_behind_a_verified_need_even_across_a_kill(cli, ending):
     def node(*needs):
         return {"needs": needs, "run": "echo $REPLAN_NODE >> log"}

@@ -173,6 +173,7 @@ m.Machine.handle = lambda *args: os.kill(os.getpid(), 9) if os.path.exists("log"
 
 
 @pytest.mark.own_worker
+@pytest.mark.slow
 def test_refused_answers_do_not_use_up_a_workflows_updates(cli):
     program = patched("import replan.workflows.workflow as w; w.MOST_UPDATES = 5")
     waiting = cli.launch("nodes: {a: {run: 'false'}}", "--wait", program=program)

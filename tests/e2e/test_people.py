@@ -27,6 +27,7 @@ def test_an_escalation_blocks_only_what_depends_on_it_and_waits_in_the_inbox(fre
     assert (fresh.lines("log"), fresh.json("inbox")) == (["first"], [])
 
 
+@pytest.mark.slow
 def test_a_persons_command_is_judged_by_the_nodes_checks(cli):
     cli.run(PLAN, code=3)
     assert reasons(cli.resolve("e1", "--run", "echo bad", code=3)) == [("broken", "exhausted")]
@@ -53,6 +54,7 @@ def test_abort(cli):
     assert (status["status"], status["escalations"]) == ("aborted", [])
 
 
+@pytest.mark.slow
 def test_a_persons_bridge(cli):
     cli.run(PLAN, code=3)
     cli.write("bad.yaml", "nodes: {first: {run: again}}")
@@ -79,6 +81,7 @@ def test_of_two_racing_answers_one_wins_and_a_waiting_run_goes_on(cli):
     assert len(cli.lines("answers")) == 1
 
 
+@pytest.mark.slow
 def test_an_answer_can_leave_the_run_in_the_background(cli):
     cli.run(PLAN, code=3)
     cli("resolve", cli.id, "e1", "--run", "until [ -e go ]; do sleep 0.02; done; echo good", "--detach")
@@ -104,6 +107,7 @@ def test_undo_reverses_verified_nodes_descendants_first(cli):
     assert (status["nodes"]["db"]["undone"], outputs(status)["db"]) == (True, "db-7")
 
 
+@pytest.mark.slow
 def test_an_undo_survives_a_crash_and_one_that_fails_keeps_what_it_stands_on(cli):
     plan = """
         nodes:

@@ -350,6 +350,7 @@ FIRST_PLAN = {
 }
 
 
+@pytest.mark.slow
 def test_from_a_goal_to_a_checked_plan_that_stays_in_the_sandbox(cli):
     outside = {"nodes": FIRST_PLAN["nodes"] | {"escape": {"run": "touch ../escaped || true"}}}
     cli("plan", *GOAL, "--proposer", command_proposer(cli, outside), "--out", "made.yaml")

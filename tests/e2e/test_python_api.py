@@ -48,6 +48,7 @@ def script(cli):
 
 
 @pytest.mark.parametrize("again", ["script", "command"])
+@pytest.mark.slow
 def test_a_script_beside_its_own_activities_py_survives_a_kill(cli, script, again):
     first = script()
     until((cli.dir / "waiting").exists)

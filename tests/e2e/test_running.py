@@ -265,6 +265,7 @@ def test_each_run_sees_the_environment_of_its_own_command(cli):
     assert all(outputs(json.loads(cli.finish(run).stdout))["b"] == who for who, run in runs.items())
 
 
+@pytest.mark.slow
 def test_detach_returns_at_once_and_cancel_ends_the_process_group(cli):
     cli.write(
         "plan.yaml",

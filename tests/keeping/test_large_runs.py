@@ -47,6 +47,7 @@ def shown(view):
     return view.tally(), tallies, tracks, view.pauses, view.notable(), view.written, view.budget, view.shape.pages
 
 
+@pytest.mark.slow
 def test_a_snapshot_or_an_earlier_look_changes_nothing_that_is_told(ledger, tmp_path, monkeypatch):
     monkeypatch.setattr(snapshots, "ENTRIES", 0)
     bridged = escalated = 0

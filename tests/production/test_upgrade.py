@@ -13,6 +13,7 @@ from support.cli import outputs, reasons
 
 @pytest.mark.sqlite
 @pytest.mark.parametrize("archive", sorted(Path(__file__).with_name("homes").iterdir()), ids=lambda file: file.name)
+@pytest.mark.slow
 def test_a_stored_home_opens_and_its_runs_finish(fresh, tmp_path, archive):
     with tarfile.open(archive) as tar:
         tar.extractall(tmp_path, filter="data")

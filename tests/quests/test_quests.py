@@ -126,6 +126,7 @@ def test_two_racing_submissions_count_once_and_a_lease_runs_out(cli):
         assert (quest.next("bob").item, quest.next("bob").tries, len(cli.lines("checked"))) == ("0", 1, 1)
 
 
+@pytest.mark.slow
 def test_an_ask_in_a_plan_and_what_its_urls_may_reach(cli, site):
     site.replies["/page"] = [(200, "text/plain", "hello")]
     plan = f"""

@@ -195,7 +195,7 @@ def test_a_bridge_that_fails_is_taken_back_by_the_homes_that_committed_it(at):
     assert not list(at.dir.glob("made*"))
 
 
-def test_temporals_port_finds_a_run_and_reads_it_and_cannot_command_it(at):
+def test_temporals_port_finds_a_run_and_can_neither_read_nor_command_it(at):
     at.staff(a=())
     at.run("nodes: {a: {run: 'false'}}", code=3)
     with Ledger(Home(at.home)) as ledger:
@@ -208,8 +208,9 @@ def test_temporals_port_finds_a_run_and_reads_it_and_cannot_command_it(at):
         while not (await client.count_workflows(query)).count:
             await asyncio.sleep(0.1)
         handle = client.get_workflow_handle(workflow)
-        first = (await handle.fetch_history()).events[0].workflow_execution_started_event_attributes
-        assert json.loads(first.input.payloads[0].data)["plan"]["nodes"]["a"] == {"run": "false"}
+        events = (await handle.fetch_history()).events
+        assert not any(b"false" in each.SerializeToString() for each in events)
+        assert b'"a"' in [each.user_metadata.summary.data for each in events], "the UI still names the node"
         answer = {"escalation": "e1", "choice": "run", "who": "x"} | touch
         with pytest.raises(WorkflowUpdateFailedError):
             await handle.execute_update("answer", answer)
