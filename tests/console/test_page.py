@@ -1,5 +1,6 @@
 """The console as a person uses it, in headless Chromium."""
 
+import pytest
 from playwright.sync_api import expect
 
 from support.cli import states
