@@ -63,7 +63,7 @@ NOT_RUN = {
 OTHER_PROGRAM = re.compile(
     r"(\w+=\S+ )*(\.ci/\w|(make|\S*pip|\S*python3?|pre-commit|docker|temporal|git|ssh|curl|source) )"
 )
-OTHER_OPTIONS = {"--cov-fail-under": "pytest", "--engines": "the benchmark", "--traces": "the benchmark"}
+OTHER_OPTIONS = {"--cov-fail-under": "pytest"} | dict.fromkeys(["--engines", "--settle", "--traces"], "the benchmark")
 
 
 def planned(command):

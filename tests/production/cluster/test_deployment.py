@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from temporalio.api.command.v1 import Command, ScheduleActivityTaskCommandAttributes
@@ -15,6 +16,8 @@ from temporalio.client import Client, WorkflowUpdateFailedError
 
 from replan.activities.home import Home
 from replan.activities.ledger.store import Ledger
+from replan.planner.run.messages import Answer
+from replan.workflows.connection import connect
 from replan.workflows.payloads import workflow_id
 from replan.workflows.routing import lanes_queue, runs_queue
 from replan.workflows.settings import pool_of
@@ -309,3 +312,24 @@ def test_a_worker_and_a_command_reach_temporal_by_mutual_tls(at, tmp_path):
         at.env |= {"TEMPORAL_TLS_CLIENT_CERT_PATH": str(proxy.certificate)}
         at.env |= {"TEMPORAL_TLS_CLIENT_KEY_PATH": str(proxy.key)}
         assert outputs(at.json("resume", "r")) == {"a": "a"}
+
+
+def test_workers_hold_back_a_run_that_was_restored_from_a_dump_until_a_person_vouches(at):
+    (first,) = at.staff(a=())
+    at.run("nodes: {pay: {run: 'test -e paid || { touch paid; false; }; echo pay >> log'}}", code=3)
+    first.stop()
+    programs, url = Path(at.topology.database.command[0]).parent, at.env["REPLAN_DATABASE_URL"]
+    dump = subprocess.check_output([programs / "pg_dump", "--clean", url])
+    subprocess.run([programs / "psql", "-q", url], input=dump, check=True, capture_output=True)
+    (second,) = at.staff(b=())
+    assert "--restored" in at("resolve", "r", "e1", "--retry", code=2).stderr
+
+    async def answer_past_the_command():
+        with Ledger(Home(at.home)) as ledger:
+            async with connect(ledger, ledger.run("r")) as connection:
+                await connection.answer(Answer("e1", "retry", "tester"))
+
+    asyncio.run(answer_past_the_command())
+    until(lambda: "--restored" in second.log.read_text())
+    assert at.lines("log") == []
+    assert (at.json("resume", "r", "--restored", "--wait")["status"], at.lines("log")) == ("verified", ["pay"])
