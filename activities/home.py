@@ -6,7 +6,7 @@ import os
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import BinaryIO
 
@@ -82,6 +82,14 @@ class RunFolder:
 
     def attempt(self, node: str, number: int) -> Path:
         return self.path / f"{hashlib.sha256(node.encode()).hexdigest()[:20]}.{number}"
+
+
+@cache
+def boot_id() -> str | None:
+    """It changes when the machine restarts, and containers on one kernel share it. None except on Linux."""
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return None
 
 
 def lock(path: Path, *, shared: bool = False) -> BinaryIO:

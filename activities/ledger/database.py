@@ -22,7 +22,7 @@ _SETTINGS = "SELECT pg_backend_pid(), current_setting('synchronous_commit'), cur
 _PRAGMAS = (
     *("busy_timeout=60000", "journal_mode=WAL", "synchronous=FULL"),
     "fullfsync=ON",  # On macOS, a plain fsync leaves the data in the drive's cache.
-    "wal_autocheckpoint=200",  # A commit that writes over the log is a fifth quicker than one that makes it longer.
+    "wal_autocheckpoint=200",  # A commit that writes over the log is quicker than one that makes it longer.
     f"journal_size_limit={64 << 20}",  # Otherwise the log keeps the size of its largest transaction.
 )
 _CONNECTIONS = 8

@@ -9,8 +9,7 @@ import time
 from collections.abc import Iterable
 
 from replan.activities.ledger.store import Ledger, Receipt
-
-Key = tuple[str, int]
+from replan.planner.run.messages import Source
 
 
 class Journal:
@@ -18,8 +17,8 @@ class Journal:
         self._ledger, self._run = ledger, run
         self._highest = ledger.highest_numbers(run)
         """The newest attempt of each node that may have a receipt."""
-        self._unwritten: dict[Key, Receipt] = {}
-        self._opened: set[Key] = set()
+        self._unwritten: dict[Source, Receipt] = {}
+        self._opened: set[Source] = set()
         """Their receipts say that they have started, and this process knows that they have not."""
         self._writing, self._noting = threading.Lock(), threading.Lock()
 
@@ -46,7 +45,7 @@ class Journal:
             self._unwritten.pop(key, None)  # Its attempt does not go ahead, so no other thread may say that it did.
             raise
 
-    def open(self, keys: Iterable[Key]) -> None:
+    def open(self, keys: Iterable[Source]) -> None:
         """Let these attempts start with the next commit, unless they have receipts. `withdraw` those that do not."""
         now = time.time()
         with self._noting:
@@ -55,7 +54,7 @@ class Journal:
                     self._note(key, Receipt(self._run, *key, "started", now))
                     self._opened.add(key)
 
-    def withdraw(self, keys: Iterable[Key]) -> None:
+    def withdraw(self, keys: Iterable[Source]) -> None:
         """Take back the receipts of those that were opened and have not started."""
         if self._opened:
             with self._writing:
@@ -75,7 +74,7 @@ class Journal:
             with self._writing:
                 self._commit()
 
-    def _note(self, key: Key, receipt: Receipt) -> None:
+    def _note(self, key: Source, receipt: Receipt) -> None:
         self._highest[receipt.node] = max(receipt.number, self._highest.get(receipt.node, 0))
         self._unwritten[key] = receipt
 

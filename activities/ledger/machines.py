@@ -4,30 +4,20 @@ Its write-ahead log is indexed in shared memory. Two machines that open it over 
 index of their own, and corrupt the file.
 """
 
-from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
-from replan.activities.home import lock, try_lock
+from replan.activities.home import boot_id, lock, try_lock
 from replan.planner.errors import BadInput
-
-
-@cache
-def _machine() -> str:
-    """Containers on one kernel share memory, and this id."""
-    with suppress(OSError):
-        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    return "other"
 
 
 def claim(database: Path) -> BinaryIO:
     """No other machine opens the database while the returned file is open."""
-    folder = database.with_name(f"{database.name}-machines")
+    folder, machine = database.with_name(f"{database.name}-machines"), boot_id() or "other"
     try:
         folder.mkdir(exist_ok=True)
         with lock(folder / "turn"):
-            for other in (each for each in folder.glob("*.lock") if each.stem != _machine()):
+            for other in (each for each in folder.glob("*.lock") if each.stem != machine):
                 if not (free := try_lock(other)):
                     raise BadInput(
                         f"another machine has {database} open, and SQLite cannot be shared over a network; "
@@ -35,6 +25,6 @@ def claim(database: Path) -> BinaryIO:
                     )
                 with free:
                     other.unlink()
-            return lock(folder / f"{_machine()}.lock", shared=True)
+            return lock(folder / f"{machine}.lock", shared=True)
     except OSError as error:
         raise BadInput(f"cannot use {database} as the ledger: {error.strerror}") from None

@@ -4,16 +4,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from pydantic_core import from_json
 from sqlalchemy import ColumnElement, LargeBinary, case, exists, func, literal, or_, select
 
 from replan.activities.ledger import tables
-from replan.activities.ledger.store import Ledger, is_digest
+from replan.activities.ledger.store import ENTRY, Ledger, entries_of, is_digest
 from replan.planner.run.messages import Entry
 
 _RUNS, _EVENTS, _BLOBS, _ITEMS = (tables.Table.metadata.tables[name] for name in ("runs", "events", "blobs", "items"))
 _EVENT = _EVENTS.c
-_ENTRY = (_EVENT.seq, _EVENT.at, _EVENT.node, _EVENT.kind, _EVENT.data)
 _ENDED = exists().where(
     _EVENT.run == _RUNS.c.id,
     _EVENT.kind == "status",
@@ -70,13 +68,12 @@ def open_counts(ledger: Ledger) -> dict[str, int]:
     return dict(map(tuple, ledger.execute(query)))
 
 
-def entries_by_run(ledger: Ledger, ids: Sequence[str], kinds: Collection[str]) -> defaultdict[str, list[Entry]]:
+def entries_by_run(ledger: Ledger, ids: Sequence[str], kinds: Collection[str]) -> dict[str, list[Entry]]:
     found = defaultdict(list)
     for some in _batches(ids):
-        rows = ledger.execute(select(_EVENT.run, *_ENTRY).where(_EVENT.run.in_(some), _EVENT.kind.in_(kinds)))
-        for run, seq, at, node, kind, data in sorted(map(tuple, rows)):
-            found[run].append(Entry(seq, at, node, kind, from_json(data)))
-    return found
+        for run, *row in ledger.execute(select(_EVENT.run, *ENTRY).where(_EVENT.run.in_(some), _EVENT.kind.in_(kinds))):
+            found[run].append(row)
+    return {run: entries_of(rows) for run, rows in found.items()}
 
 
 def between(ledger: Ledger, run: str, after: int, until: int) -> list[Entry]:
@@ -122,8 +119,7 @@ def head(ledger: Ledger, run: str, packed: str, most: int) -> tuple[bytes, int]:
 
 
 def _entries(ledger: Ledger, run: str, *conditions: ColumnElement[Any]) -> list[Entry]:
-    rows = sorted(map(tuple, ledger.execute(select(*_ENTRY).where(_EVENT.run == run, *conditions))))
-    return [Entry(seq, at, node, kind, from_json(data)) for seq, at, node, kind, data in rows]
+    return entries_of(ledger.execute(select(*ENTRY).where(_EVENT.run == run, *conditions)))
 
 
 def _batches(ids: Sequence[str]) -> Iterator[Sequence[str]]:

@@ -6,7 +6,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -63,6 +63,14 @@ class Receipt:
 
 _receipt_row = attrgetter(*Receipt.__slots__)
 _EVENT_COLUMNS = _EVENTS.columns.keys()
+
+
+ENTRY = (_EVENTS.c.seq, _EVENTS.c.at, _EVENTS.c.node, _EVENTS.c.kind, _EVENTS.c.data)
+
+
+def entries_of(rows: Iterable[Sequence[Any]]) -> list[Entry]:
+    """Rows of `ENTRY`, in order. ORDER BY would steer SQLite off the narrower index."""
+    return [Entry(seq, at, id, kind, from_json(data)) for seq, at, id, kind, data in sorted(map(tuple, rows))]
 
 
 def is_digest(packed: str) -> bool:
@@ -168,7 +176,7 @@ class Ledger:
         return self._ask(statement, values, lambda result: result.rowcount > 0)
 
     def _write_many(self, statement: Executable, columns: Sequence[str], rows: list[tuple[Any, ...]]) -> None:
-        """Every node makes these writes, so SQLite's driver gets them directly. That is a third of the cost."""
+        """Every node makes these writes, so SQLite's driver gets them directly, without SQLAlchemy's work."""
         if self.kind != "sqlite":
             self.execute(statement, [dict(zip(columns, row, strict=True)) for row in rows])
             return
@@ -314,13 +322,12 @@ class Ledger:
         if node and not node.isprintable():  # No node has such an id, and PostgreSQL takes no NUL.
             return []
         column = _EVENTS.c
-        query = select(column.seq, column.at, column.node, column.kind, column.data).where(column.run == run)
+        query = select(*ENTRY).where(column.run == run)
         # For one node, a sum keeps SQLite from reading all the rest of the history by its primary key.
         query = query.where((column.seq + 0 if node else column.seq) > after) if after else query
         query = query.where(column.node == node) if node else query
         query = query.where(column.kind.in_(kinds)) if kinds else query
-        rows = sorted(map(tuple, self.execute(query)))  # ORDER BY would steer SQLite off the narrower index.
-        return [Entry(seq, at, id, kind, from_json(data)) for seq, at, id, kind, data in rows]
+        return entries_of(self.execute(query))
 
     def save(self, receipt: Receipt) -> None:
         """Raises Fenced, and changes nothing, if the attempt has finished or has been taken over."""

@@ -8,10 +8,9 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
-from replan.activities.home import is_held, lock
+from replan.activities.home import boot_id, is_held, lock
 from replan.activities.processes import keeper
 from replan.activities.processes.control import POLL_SECONDS, Cancelled, Control
 from replan.activities.processes.forks import Forks
@@ -55,12 +54,9 @@ def tail(log: Path, size: int = 1400) -> str:
     return ""
 
 
-@cache
 def _not_launched() -> bytes | None:
     """What `pid` holds until a keeper takes the job. It names this boot, since a power cut may lose a later write."""
-    with suppress(OSError):
-        return b"not launched in boot " + Path("/proc/sys/kernel/random/boot_id").read_bytes()
-    return None
+    return f"not launched in boot {boot}\n".encode() if (boot := boot_id()) else None
 
 
 def announce(folder: Path) -> None:

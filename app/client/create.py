@@ -63,7 +63,8 @@ def create(
     functions = names.functions | ({} if choice.object is None else {PROPOSER_OBJECT: choice.object})
     folders = [str(folder.resolve()) for folder in (modules, workspace) if folder]
     hands = handover.Handover()
-    if not ledger.is_scratch and not (id and ledger.key_of(id)):
+    is_new = not (id and ledger.key_of(id))
+    if is_new and not ledger.is_scratch:
         hands = handover.decide(ledger, written, functions, workers)
     context = Context(
         workspace=str(workspace.resolve()),
@@ -84,7 +85,7 @@ def create(
         signed_with=signing.fingerprint(),
         variables=variables.marks(name for name in variables.named_in(content) if name not in plan.secrets),
     )
-    if not (id and ledger.key_of(id)):
+    if is_new:
         neighbours.require_no_agent_near(ledger, plan, context)
     key = secrets.token_hex(8)
     id = id or f"{time.strftime('%Y%m%d-%H%M%S')}-{key[:4]}"

@@ -72,7 +72,8 @@ async def drive(
         if answer:
             raise _too_late(view)
         return
-    if answer.choice != "abort" if answer else not (view.stopping or view.status == "waiting"):
+    starts_nothing = answer.choice == "abort" if answer else view.stopping or view.status == "waiting"
+    if not starts_nothing:
         require_no_successor(view.ledger, view.run)
     mode = _mode(view, answer, bool(functions), answer_only)
     async with connect(view.ledger, view.run) as connection:

@@ -27,12 +27,13 @@ def forks_of(ledger: Ledger, run: tables.Run) -> Iterator["Parent"]:
 
 def require_no_successor(ledger: Ledger, run: tables.Run) -> None:
     """Refuse to take a run on if one of its forks has done, or may yet do, what it has left to do."""
+    pasts = None
     for fork in forks_of(ledger, run):
         from replan.client.parent import Parent
         from replan.planner.recovery.reuse import contested
 
-        old, new = Parent(ledger, run), fork.run.id
-        if both := contested(old.pasts(), fork.pasts(), fork_ended=fork.view.ended):
+        pasts, new = pasts or Parent(ledger, run).pasts(), fork.run.id
+        if both := contested(pasts, fork.pasts(), fork_ended=fork.view.ended):
             free = f"`replan gc {new}`" if fork.view.ended else f"`replan cancel {new}`"
             raise BadInput(
                 f"run {run.id} could repeat '{both[0]}', which its fork {new} has taken over; "

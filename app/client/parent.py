@@ -49,7 +49,7 @@ class Parent:
         """The last action that took the place of each node's own."""
         self._secrets = Secrets(self.context["secrets"], os.environ, run.signing_key)
         self.view.catch_up()  # It may start from a snapshot, and so gives only the end of the history.
-        for entry in ledger.entries(run.id):
+        for entry in ledger.entries(run.id, kinds=("bridge", "executing", "undo", "search", "repair")):
             data, id = entry.data, entry.node or ""
             if entry.kind == "bridge":
                 nodes = {id: Node.model_validate(written) for id, written in data["nodes"].items()}

@@ -13,6 +13,7 @@ from replan.planner.plan.references import sites
 from replan.planner.plan.tools import Tools
 from replan.planner.recovery.quarantine import signature
 from replan.planner.run.messages import child_id, split_id
+from replan.planner.walks import breadth_first
 
 Cause = Literal[
     "from",
@@ -340,8 +341,8 @@ def contested(old: Mapping[str, Past], fork: Mapping[str, Past], *, fork_ended: 
 
 def _below(graph: "nx.DiGraph[str]", ids: Iterable[str]) -> set[str]:
     """These steps, and all that build on them."""
-    sources = list(set(ids))
-    return {id for layer in nx.bfs_layers(graph, sources) for id in layer} if sources else set()
+    sources = set(ids)
+    return sources.union(breadth_first(sources, graph.successors))
 
 
 class Definitions:
